@@ -17,7 +17,8 @@ import pycrfsuite
 
 from features.kernels import Array
 from smt.corpus import Corpus, read_corpus
-from smt.corpus.annotation import token_chunks, words_of
+from smt.corpus.annotation import words_of
+from smt.segmentation.inputs import token_chunks
 from smt.tagging import BoundTagger, Tagger
 from smt.tagging.chunker import chunk_contexts, chunk_scores, with_ends, without_end
 from smt.tagging.lattices import FACTS, OUTSIDE, STEPS

@@ -9,6 +9,7 @@ _HOMES = {
     "Tagger": "tagging.tagger",
     "Parser": "parsing.parser",
     "Inflector": "inflection.inflector",
+    "inflect": "inflection.phrases",
     "PostEditor": "postedit.posteditor",
 }
 __all__ = list(_HOMES)

@@ -60,3 +60,10 @@ def leveret():
 @pytest.fixture(scope="session")
 def leveret_smt():
     return _command("smt")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -43,7 +43,7 @@ smt.trees
 smt.metrics smt.report
 smt.data
 smt.tuning
-smt.paradigms
+smt.paradigms smt.segmentation
 smt.tagging
 smt.parsing
 smt.rerank smt.inflection smt.postedit

@@ -59,7 +59,7 @@ def _score(weights: Array, slots: Array, scores: Array) -> None:
     for at in range(len(slots)):
         slots[at] = slot_of(weights, ROW_WIDTH, slots[at])
         prefetch(weights, slots[at])
-    sum_rows(weights, ROW_WIDTH, slots, scores, _ROW)
+    sum_rows(weights, ROW_WIDTH, slots, scores[:0], scores, _ROW)
 
 
 class GreedySearch:

@@ -89,15 +89,19 @@ def prefetch_row(weights: Array, width: int, slot: int) -> None:
 
 
 @jit
-def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vector) -> None:
+def sum_rows(
+    weights: Array, width: int, slots: Array, values: Array, sums: Array, zeros: Vector
+) -> None:
     """Set ``sums`` to the sum of the rows ``weights[slot : slot + width]`` over all ``slots``.
 
+    Each row is multiplied by its entry in ``values``, unless that is empty.
     ``zeros`` is a SIMD vector of zeros, whose size says how many columns are added at a time.
     """
     for column in range(0, width, lane_count(zeros)):
         total = zeros
         for at in range(len(slots)):
-            total = total + load(weights, slots[at] + column, zeros)
+            row = load(weights, slots[at] + column, zeros)
+            total = total + (row * values[at] if len(values) else row)
         store(sums, column, total)
 
 

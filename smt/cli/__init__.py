@@ -25,7 +25,7 @@ COMMANDS = {
     "mertdir": "write the programs for Moses' mert-moses.pl --mertdir",
     "tagger": "train, apply or evaluate a tagger",
     "parser": "train, apply or evaluate a dependency parser",
-    "inflect": "choose Polish word forms from lemmas",
+    "inflect": "inflect Polish phrases, or choose word forms from lemmas",
     "postedit": "repair the inflection of Polish translations",
 }
 #: These subcommands live in a module of another name.

@@ -15,7 +15,8 @@ from smt.cli.options import add_action
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.tagging import BoundTagger
+    from smt.segmentation.segmenter import Segmenter
+    from smt.tagging import BoundTagger, Tagger
     from smt.text.sentences import Sentences
 
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
@@ -45,13 +46,21 @@ def _add_actions(
     apply.add_argument("file", metavar="FILE", help=f"a sentence a line, n-best lists, {_CORPUS}")
     apply.add_argument(
         "--input",
-        choices=["auto", "raw", "tokenized", "corpus"],
+        choices=["auto", "raw", "tokenized", "corpus", "paragraphs"],
         default="auto",
-        help="what FILE is; only raw text and lists are split at punctuation (default: auto)",
+        help="what FILE is: raw or tokenized lines or lists, a corpus, or paragraphs, which are"
+        " split into sentences (default: auto, which is never paragraphs)",
     )
     apply.add_argument("--format", choices=formats, default="conllu", help="(default: conllu)")
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
+    evaluate.add_argument(
+        "--input",
+        choices=["corpus", "raw", "paragraphs"],
+        default="corpus",
+        help="what the model is given: the corpus' words, each sentence's text, or the whole text"
+        " (default: corpus)",
+    )
     evaluate.add_argument("--json", action="store_true")
     train.set_defaults(run=functools.partial(_train, name.title()))
     evaluate.set_defaults(run=functools.partial(_evaluate, name.title()))
@@ -66,20 +75,24 @@ def _train(class_name: str, arguments: argparse.Namespace) -> None:
 
 def _print_chunks(
     arguments: argparse.Namespace,
+    tagger: Tagger,
     tagging: BoundTagger,
+    segmenter: Segmenter | None,
     render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
     from features.threads import default_threads, map_ahead
-    from smt.corpus.annotation import token_chunks
+    from smt.segmentation.inputs import token_chunks
 
-    chunks = token_chunks(arguments.file, tagging.vocabulary, arguments.input, tagging.attested)
+    spans = tagger.spans(tagging)
+    chunks = token_chunks(arguments.file, tagging.vocabulary, arguments.input, spans, segmenter)
     # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
     sys.setswitchinterval(1e-4)
     sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, default_threads()))
 
 
 def _evaluate(class_name: str, arguments: argparse.Namespace) -> None:
-    scores = getattr(smt, class_name).load(arguments.model).evaluate(arguments.corpus)
+    model = getattr(smt, class_name).load(arguments.model)
+    scores = model.evaluate(arguments.corpus, arguments.input)
     if arguments.json:
         print(json.dumps(scores))
     else:
@@ -113,7 +126,7 @@ def _apply_tagger(arguments: argparse.Namespace) -> None:
             return factors(corpus.replace(lemma=lemmas), tagger.column_)
         return corpus.conllu_bytes()
 
-    _print_chunks(arguments, bound, render)
+    _print_chunks(arguments, tagger, bound, tagger.segmenter_, render)
 
 
 def add_parser(parser: argparse.ArgumentParser) -> None:
@@ -137,4 +150,4 @@ def _apply_parser(arguments: argparse.Namespace) -> None:
         lines = bound.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
         return "\n".join([*lines, ""]).encode()
 
-    _print_chunks(arguments, bound.tagging, render)
+    _print_chunks(arguments, parser.tagger, bound.tagging, parser.segmenter_, render)

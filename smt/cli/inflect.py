@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import sys
 from typing import TYPE_CHECKING
@@ -24,6 +25,16 @@ _GIVEN = (
 
 def add_inflect(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
+    add = add_action(
+        actions, "phrase", "inflect phrases or names, with no model", _phrase
+    ).add_argument
+    explanation = "in the nominative; with none, or with -, standard input has one on each line"
+    add("phrases", metavar="PHRASE", nargs="*", help=explanation)
+    add("--case", help="nom, gen, dat, acc, inst, loc or voc (default: nom)")
+    add("--number", help="sg or pl (default: the phrase's own)")
+    add("--count", type=_count, metavar="N", help="give the form that follows this number")
+    add("--strict", action="store_true", help="stop at a word that is unknown or ambiguous")
+
     train = add_action(actions, "train", "learn to inflect from a corpus or text", _train)
     add = train.add_argument
     add("corpus", metavar="CORPUS", help=f"{_CORPUS}; with --tagger, text")
@@ -73,6 +84,37 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
         options.add_seed(action)
 
 
+def _count(text: str) -> float:
+    try:
+        return int(text) if text.strip().isdecimal() else float(text.replace(",", "."))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number") from None
+
+
+def _report(arguments: argparse.Namespace, error: InputError) -> None:
+    if arguments.strict:
+        raise error
+    options.note(f"warning: {error}")
+
+
+def _phrase(arguments: argparse.Namespace) -> None:
+    from smt.inflection.phrases import inflect, request_for
+    from smt.text.lines import read_lines
+
+    wanted = arguments.case, arguments.number, arguments.count
+    request_for(*wanted)
+    is_piped = arguments.phrases in ([], ["-"])
+    for number, phrase in enumerate(read_lines("-") if is_piped else arguments.phrases, 1):
+        place, doubts = ("-", number) if is_piped else (), list[InputError]()
+        try:
+            inflected = inflect(phrase, *wanted, report=doubts.append)
+        except InputError as error:
+            raise InputError(error.cause, *place) from None
+        for doubt in doubts:
+            _report(arguments, InputError(doubt.cause, *place))
+        options.print_lines([inflected])
+
+
 def _train(arguments: argparse.Namespace) -> None:
     from smt.corpus import Corpus, read_corpus
     from smt.inflection import Inflector
@@ -94,11 +136,7 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.corpus import corpus_chunks
     from smt.inflection import Inflector
 
-    def report(error: InputError) -> None:
-        if arguments.strict:
-            raise error
-        options.note(f"warning: {error}")
-
+    report = functools.partial(_report, arguments)
     inflector = Inflector.load(arguments.model)
     for corpus in corpus_chunks(arguments.file):
         sys.stdout.write(inflector.annotate(corpus, arguments.given, report).conllu())

@@ -1,13 +1,12 @@
 """This module prepares the input of a tagger or a parser, and tidies a corpus for its output.
 
-Text, n-best lists or a corpus are turned into word ids, checked, and cut into batches. When a model
-rewrites columns, values elsewhere that would contradict them are cleared or updated.
+A corpus is turned into word ids, checked, and cut into batches. When a model rewrites columns,
+values elsewhere that would contradict them are cleared or updated.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, pairwise
@@ -16,19 +15,14 @@ from typing import TypeAlias
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath
 from features.kernels import Array
 from features.spans import are_below, are_offsets
-from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
-from smt.corpus.formats import ANNOTATED, Opened, annotated_chunks, open_any
-from smt.text.lines import LineBlock
+from smt.corpus.corpus import MISSING, Corpus
+from smt.corpus.surface import TEXT_COMMENT, gap_after, multiword_ranges
 from smt.text.sentences import Sentences
-from smt.text.tokenizer import Attestation, Tokenized, Tokenizer, token_spans
 from smt.text.vocabulary import Coded, OtherLines, Vocabulary, composed
 
 _EMPTY_NODE = re.compile(r"\d+\.\d+ *\t")
-_RANGE = re.compile(r"(\d{1,9})-(\d{1,9}) *\t")
-_TEXT = re.compile(r"# *text *=")
 
 
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
@@ -76,17 +70,16 @@ def with_forms(corpus: Corpus, forms: list[str]) -> Corpus:
     lines, places = list(corpus.others.lines), corpus.others.places.tolist()
     ends = np.append(corpus.offsets, corpus.token_count)
     ends = ends[np.searchsorted(corpus.offsets, places, "right")].tolist()  # Where sentences end.
-    misc = corpus.coded("misc").spelled(_space_after)
+    misc = corpus.coded("misc").spelled(gap_after)
     spaces = np.array(misc.names, object)[misc.ids]
-    for at, match in enumerate(map(_RANGE.match, lines)):
-        if match and (size := min(int(match[2]) - int(match[1]) + 1, ends[at] - places[at])) > 0:
-            span, cells = slice(places[at], places[at] + size), lines[at].split("\t")
-            if is_new[span].any():
-                cells[1] = "".join(words[span])
-                lines[at] = "\t".join(cells)
-            words[span], spaces[span] = "", ""
-            words[span.start], spaces[span.start] = cells[1], _space_after(cells[-1])
-    for at, match in enumerate(map(_TEXT.match, lines)):
+    for at, span in multiword_ranges(corpus):
+        cells = lines[at].split("\t")
+        if is_new[span].any():
+            cells[1] = "".join(words[span])
+            lines[at] = "\t".join(cells)
+        words[span], spaces[span] = "", ""
+        words[span.start], spaces[span.start] = cells[1], gap_after(cells[-1])
+    for at, match in enumerate(map(TEXT_COMMENT.match, lines)):
         span = slice(places[at], ends[at])
         is_wordless = lines[at + 1 : at + 2] == [""] and places[at + 1] == places[at]
         if match and not is_wordless and is_new[span].any():
@@ -94,11 +87,6 @@ def with_forms(corpus: Corpus, forms: list[str]) -> Corpus:
     return dataclasses.replace(revised, others=corpus.others._replace(lines=lines))
 
 
-def _space_after(misc: str) -> str:
-    return "" if "SpaceAfter=No" in misc.split("|") else " "
-
-
-_SPACING = (MISSING, "SpaceAfter=No")
 #: A corpus, lists of tokens, or tokenized lines.
 SentencesInput: TypeAlias = Corpus | Iterable[str | Sequence[str]]
 
@@ -110,74 +98,6 @@ def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Se
     """Return a column of the corpus as sentences of ids in the vocabulary."""
     names, ids = corpus.coded(column)
     return Sentences(vocabulary.add(names)[ids], corpus.offsets)
-
-
-def token_chunks(
-    path: FilePath, vocabulary: Vocabulary, kind: str = "auto", attested: Attestation | None = None
-) -> Iterator[tuple[Corpus, Sentences]]:
-    """Read a file of text, n-best lists or annotated sentences, many sentences at a time.
-
-    Each item is a `Corpus` with the tokens as they are spelled, and the same sentences as ids in
-    ``vocabulary``. ``kind`` is ``"raw"`` or ``"tokenized"`` for text and n-best lists, ``"corpus"``
-    for an annotated corpus, or ``"auto"`` to detect which. In raw text, a word with full stops or
-    hyphens inside stays whole if ``attested(word)`` is not zero.
-    """
-    opened = open_any(path)
-    if kind == "corpus" or (kind == "auto" and opened.format in ANNOTATED):
-        return ((corpus, words_of(corpus, vocabulary)) for corpus in annotated_chunks(opened))
-    if kind == "auto" and opened.format == "table":
-        cause = (
-            "the lines have columns, so they may be a corpus or sentences: for a corpus, give two "
-            "or three columns with tabs between them, or --input corpus; for sentences, give no "
-            "tabs, or --input raw or --input tokenized"
-        )
-        raise InputError(cause, path, 1)
-    tokenizer = Tokenizer(vocabulary, functools.partial(token_spans, attested=attested))
-    if opened.format == "nbest":
-        return _hypotheses(opened, tokenizer, kind)
-    return (_lines(block, tokenizer, kind) for block in opened.blocks)
-
-
-def _lines(block: LineBlock, tokenizer: Tokenizer, kind: str) -> tuple[Corpus, Sentences]:
-    tokens = tokenizer.read(block.lines, kind)
-    comments = [
-        f"# sent_id = {number}\n# text = {line.strip()}".replace("\r", " ")
-        for number, line in enumerate(block.lines, block.first_line)
-    ]
-    for empty in np.flatnonzero(tokens.sentences.lengths == 0).tolist():
-        comments[empty] = f"# sent_id = {block.first_line + empty}\n{EMPTY_SENTENCE}"
-    return _commented(tokens, tokenizer.spellings, comments, block.source), tokens.sentences
-
-
-def _hypotheses(
-    opened: Opened, tokenizer: Tokenizer, kind: str
-) -> Iterator[tuple[Corpus, Sentences]]:
-    """Yield the hypotheses of n-best lists in batches, as `token_chunks` does.
-
-    Each gets a ``sent_id`` comment: ``12-1`` is the first hypothesis of the list with id 12.
-    """
-    for lists in opened.lists().chunks(tokenizer.spellings):
-        tokens = tokenizer.split(lists.hypotheses, kind)
-        sizes, sentences = np.diff(lists.offsets).tolist(), tokens.sentences
-        ranks = list(map(str, range(1, max(sizes) + 1)))
-        starts = map("# sent_id = {}-".format, lists.ids.tolist())
-        comments = [start + rank for start, size in zip(starts, sizes) for rank in ranks[:size]]
-        for empty in np.flatnonzero(sentences.lengths == 0).tolist():
-            comments[empty] += f"\n{EMPTY_SENTENCE}"
-        yield _commented(tokens, tokenizer.spellings, comments, opened.path), sentences
-
-
-def _commented(
-    tokens: Tokenized, spellings: Vocabulary, comments: list[str], source: FilePath
-) -> Corpus:
-    offsets = tokens.sentences.offsets
-    lines = [""] * (2 * len(comments))
-    lines[::2] = comments
-    others = OtherLines(lines, np.repeat(offsets, 2)[1:-1])
-    columns = {"form": Coded(spellings.words, tokens.spellings)}
-    if tokens.is_glued.any():
-        columns["misc"] = Coded(_SPACING, tokens.is_glued)
-    return Corpus(columns, offsets, source, others=others)
 
 
 def corpus_of(sentences: SentencesInput) -> Corpus:

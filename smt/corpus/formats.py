@@ -3,6 +3,7 @@
 A corpus is in CoNLL-U, columns or JSON. A file of *columns* has one token on each line: a form and
 a tag, perhaps with a lemma or, as in CoNLL-2000, a chunk label. The JSON of Polish taggers is a
 list of sentences, each a list of ``{"orth": ..., "lexes": [{"base": ..., "CTag": ...}]}``.
+The corpus NKJP1M has a sentence in JSON on each line.
 
 CoNLL-U is read many lines at a time. The conllu package is not used, as it makes an object of each
 token and takes six times as long on the Polish PDB treebank.
@@ -19,13 +20,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, islice, repeat
 from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
 import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from features.spans import places_in_spans
+from features.spans import offsets_of, places_in_spans
 from smt import nbest
-from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus
+from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, MISSING, Corpus
+from smt.corpus.surface import NO_SPACE
 from smt.nbest.formats import looks_like_lists
 from smt.text.lines import LineBlock, lines_of, read_blocks
 from smt.text.vocabulary import Coded, OtherLines, named
@@ -282,9 +285,48 @@ def _reading(token: Any) -> tuple[str, ...]:
     return cells
 
 
+class _JsonSentence(msgspec.Struct):
+    tokens: list[str]
+    lemmas: list[str]
+    tags: list[str]
+    nps: list[bool] | None = None
+
+
+def parse_json_lines(block: LineBlock) -> Corpus:
+    """Parse lines as in the corpus NKJP1M, each a sentence with tokens, lemmas and tags.
+
+    ``nps`` marks the tokens that no space comes before.
+    """
+    columns: dict[str, list[str]] = {"form": [], "lemma": [], "xpos": [], "misc": []}
+    sizes, numbers = [], []
+    for at, line in enumerate(block.lines):
+        if not line.strip():
+            continue
+        try:
+            sentence = msgspec.json.decode(line, type=_JsonSentence)
+        except (msgspec.DecodeError, RecursionError) as error:
+            cause = str(error).replace("`", "'")
+            if "got 'int'" in cause and "tags" in cause:
+                cause = "the tags are numbers: use the published file, which has their names"
+            raise block.error(at, f"the line is not a sentence of NKJP1M: {cause}") from None
+        size, is_glued = len(sentence.tokens), sentence.nps or [False] * len(sentence.tokens)
+        if not size == len(sentence.lemmas) == len(sentence.tags) == len(is_glued):
+            raise block.error(at, "tokens, lemmas, tags and nps are not equally long")
+        for name, cells in zip(columns, (sentence.tokens, sentence.lemmas, sentence.tags)):
+            if not all(map(_CELL.fullmatch, cells := list(map(str.strip, cells)))):
+                raise block.error(
+                    at, "a token, lemma or tag is empty, or has a tab or a line break"
+                )
+            columns[name] += cells
+        columns["misc"] += [NO_SPACE if glued else MISSING for glued in (*is_glued, False)[1:]]
+        sizes.append(size)
+        numbers.append(block.first_line + at)
+    return Corpus(columns, offsets_of(sizes), block.source, np.repeat(numbers, sizes))
+
+
 CorpusInput: TypeAlias = FilePath | Corpus
 
-ANNOTATED = ("conllu", "columns", "json")
+ANNOTATED = ("conllu", "columns", "json", "json lines")
 _SAMPLE_LINES = 200
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?( *(\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +\S+(?<=_))")
 _CONLLU_COMMENT = re.compile(r"# *(sent_id|text|global\.columns) *=")
@@ -328,6 +370,8 @@ def _format_of(sample: list[str]) -> str:
         "".join(line[:200] for line in sample if not line.startswith(COMMENT_MARKS))
     ):
         return "json"
+    if sample[0].startswith("{") and '"tokens"' in sample[0] and '"tags"' in sample[0]:
+        return "json lines"
     if looks_like_lists("\n".join(sample).encode()):
         return "nbest"
     sample = [line[:1000] for line in sample]
@@ -346,6 +390,8 @@ def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
     """
     if opened.format == "json":
         return iter([parse_json(lines_of(opened.blocks), opened.path)])
+    if opened.format == "json lines":
+        return map(parse_json_lines, opened.blocks)
     if is_quoted(opened.sample):
         raise InputError(QUOTED, opened.path, 1)
     if opened.format == "conllu":

@@ -1,5 +1,7 @@
-"""This package chooses the forms of words from their lemmas."""
+"""This package chooses the forms of words from their lemmas, and inflects whole phrases."""
 
-from smt.inflection.inflector import Inflector
+from features.lazy import lazy_exports
 
-__all__ = ["Inflector"]
+_HOMES = {"Inflector": "inflector", "inflect": "phrases"}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

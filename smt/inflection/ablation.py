@@ -21,8 +21,8 @@ from smt.inflection.requests import GivenCategories
 from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
+from smt.morphology.spelling import cased_like
 from smt.paradigms.choices import thesis_templates
-from smt.paradigms.table import cased_like
 from smt.report import Comparison, Difference, SystemScore
 from smt.tagging import Tagger
 from smt.text.tokenizer import Tokenizer, word_spans

@@ -125,6 +125,9 @@ class GuessingParadigms(Paradigms):
     def guessed(self, lemma: str, word_class: str) -> list[Form]:
         if spelled := self.precedents.spellings.get(_key(lemma, word_class)):
             return [Form(spelled[0], (spelled[1],), "", "")]
+        is_phrase = word_class == "subst" and ("-" in lemma or " " in lemma)
+        if is_phrase and (forms := self.rules.phrase_forms(lemma, self.dictionary.tagset)):
+            return forms
         precedent = self.precedents.most_similar(lemma, word_class)
         if precedent is None or lemma.isupper():
             return []

@@ -24,6 +24,7 @@ from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.annotation import cleared, differs, with_forms
 from smt.inflection.guesser import GuessingParadigms, Precedents
+from smt.inflection.phrases import Report, warn
 from smt.inflection.requests import (
     ConstrainedChoices,
     GivenCategories,
@@ -32,7 +33,7 @@ from smt.inflection.requests import (
     categories_of,
     corpus_of_words,
 )
-from smt.inflection.results import FormAccuracy, Inflected, Report, count_errors, spelled_out, warn
+from smt.inflection.results import FormAccuracy, Inflected, count_errors, spelled_out
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer, ldf_groups
 from smt.languages import GROUPS, INFLECTED, FormRules, language_for
 from smt.morphology import class_of, detect_tagset
@@ -458,7 +459,8 @@ def _choose(
     constraints = np.zeros(len(words), np.int64) if constraints is None else constraints
     forms = paradigms.form_offsets[words]
     tags = paradigms.cell_tags[paradigms.cell_offsets[forms]]
-    for sentences in chunks_of(offsets):
+
+    def choose(sentences: Array, constraints: Array) -> tuple[Array, ConstrainedChoices]:
         tokens, chunk_offsets = take_spans(offsets, sentences)
         choices = ConstrainedChoices(
             paradigms, words[tokens], chunk_offsets, constraints[tokens], shares=True
@@ -466,6 +468,17 @@ def _choose(
         _, options, best_tags = choices.likeliest(chooser.rate(choices))
         places = tokens[choices.positions]
         forms[places], tags[places] = choices.forms[options], best_tags
+        return tokens, choices
+
+    categories, enforced = categories_of(paradigms.language), constraints.copy()
+    for sentences in chunks_of(offsets):
+        tokens, choices = choose(sentences, constraints)
+        # A sentence that breaks a sure rule is inflected again, with that rule as a constraint.
+        bits = categories.of_tags(paradigms.tags)[tags[tokens]]
+        lacking = categories.lacking(choices.tokens, bits, constraints[tokens])
+        enforced[tokens] |= lacking
+        if len(wrong := np.unique(choices.tokens.sentence[np.flatnonzero(lacking)])):
+            choose(sentences[wrong], enforced)
     return forms, tags
 
 

@@ -95,6 +95,20 @@ class Categories:
                     is_open = (constraints[takers] & mask == 0) & (constraints[givers] & mask != 0)
                     constraints[takers[is_open]] |= constraints[givers[is_open]] & mask
 
+    def lacking(self, tokens: Tokens, bits: Array, constraints: Array) -> Array:
+        """Return the values that the language's sure rules call for, and the chosen ``bits`` lack.
+
+        A category that the ``constraints`` give is left alone.
+        """
+        wanted = np.zeros_like(bits)
+        for value, is_required in self.rules.required(tokens).items():
+            wanted[is_required[:-1]] |= self._bits[value]
+        for dependents, heads, names in self.rules.name_parts(tokens):
+            wanted[dependents] |= bits[heads] & sum(map(self.masks.__getitem__, names))
+        for mask in self.masks.values():
+            wanted[constraints & mask != 0] &= ~mask
+        return wanted * (wanted & ~bits != 0)
+
     def unmet(self, constraints: Array, bits: Array) -> Array:
         """Return, for each token, the requested values that its tag lacks. All are bit sets."""
         return self.narrowed(constraints, np.arange(len(bits) + 1), bits)[1]

@@ -7,22 +7,20 @@ says how many forms are right, and in which categories the wrong forms err.
 from __future__ import annotations
 
 import functools
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from features.errors import InputError
 from features.kernels import Array
 from features.spans import owners_of
 from smt.corpus import Corpus
 from smt.inflection.guesser import GuessingParadigms
 from smt.inflection.requests import TokenRequests, categories_of
 from smt.morphology import class_of, parse_tag
+from smt.morphology.spelling import cased_like
 from smt.morphology.tags import AGREEING
-from smt.paradigms.table import cased_like
 from smt.text.vocabulary import named
 
 ERROR_CATEGORIES = ("case", "number", "gender", "person")
@@ -79,15 +77,6 @@ def count_errors(tag_pairs: Iterable[tuple[str, str]], unreachable: int) -> dict
         for name in differing or [OTHER]:
             errors[name] += count
     return {**errors, UNREACHABLE: unreachable}
-
-
-#: A `Report` is called for each word that cannot have its given categories. The call may raise.
-Report: TypeAlias = Callable[[InputError], object]
-
-
-def warn(error: InputError) -> None:
-    """Issue the error as a warning. This is the default ``report`` of `Inflector.annotate`."""
-    warnings.warn(str(error), stacklevel=3)
 
 
 class Inflected(NamedTuple):

@@ -11,10 +11,10 @@ from features.files import FilePath
 from features.kernels import Array
 from features.spans import offsets_of
 from smt.corpus import Corpus
-from smt.corpus.annotation import token_chunks
 from smt.languages import Language, language_for
 from smt.morphology import GLUE, detect_tagset
 from smt.paradigms.table import tagger_language
+from smt.segmentation.inputs import token_chunks
 from smt.tagging import Tagger
 from smt.text.vocabulary import Vocabulary
 
@@ -33,7 +33,7 @@ def inflecting_tagger(path: FilePath, lang: str | None = None) -> Tagger:
 def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
     """Return raw or tokenized text as a corpus to learn from, with the tagger's lemmas and tags."""
     bound, parts = tagger.bind(Vocabulary()), [Corpus.of([])]
-    for corpus, sentences in token_chunks(path, bound.vocabulary, attested=bound.attested):
+    for corpus, sentences in token_chunks(path, bound.vocabulary, spans=tagger.spans(bound)):
         tagged = tagger.fill(corpus, bound, bound.tag(sentences))
         parts.append(split_clitics(tagged, language_for(tagger.lang))[0])
     return dataclasses.replace(Corpus.joined(parts), source=path)

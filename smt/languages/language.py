@@ -5,13 +5,13 @@ The base class `Language` serves any language that has no module of its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from features.kernels import Array
     from smt.languages.tagging import TaggingRules
-    from smt.morphology import Dictionary, Form
+    from smt.morphology import Dictionary, Form, Tag
     from smt.templates import Tokens
 
 
@@ -126,6 +126,8 @@ class FormRules(NamedTuple):
     whole_words: Callable[[Form, str], Iterable[Form]]
     #: This classifies the first sounds of a lower-case lemma, if they may change the word before.
     cluster: Callable[[str], str]
+    #: This gives the forms of a noun of several words, with tags of a given tagset, or none.
+    phrase_forms: Callable[[str, str], list[Form]]
 
 
 class Agreement(NamedTuple):
@@ -156,6 +158,10 @@ class CategoryRules(NamedTuple):
     classes_for: Callable[[str, Mapping[str, str]], tuple[str, ...]]
     #: This finds words that surely agree, given linked tokens and a test of which may have a value.
     agreements: Callable[[Tokens, Callable[[str], Array]], list[Agreement]]
+    #: This pairs each later part of a name with an earlier one, given linked tokens.
+    name_parts: Callable[[Tokens], list[Agreement]]
+    #: This marks, for a value, the tokens that must have it whatever a model predicts.
+    required: Callable[[Tokens], Mapping[str, Array]]
     #: The class of endings that corpora split off, and the classes that take them.
     clitic: str
     hosts: tuple[str, ...]
@@ -164,6 +170,28 @@ class CategoryRules(NamedTuple):
     #: The values that the hosts have only with a clitic, and the genders that a speaker can have.
     by_clitics: tuple[str, ...]
     speakers: tuple[str, ...]
+
+
+class TaggedWord(NamedTuple):
+    """A `TaggedWord` is one word of a sentence, for `RepairRules`. Its lemma is in lower case."""
+
+    form: str
+    lemma: str
+    tag: Tag
+
+    def is_a(self, classes: tuple[str, ...]) -> bool:
+        return self.tag.word_class in classes
+
+
+class RepairRules(NamedTuple):
+    """`RepairRules` holds the rules that overrule the post-editor's models."""
+
+    #: This says whether a word with the second tag is worth checking after one with the first.
+    may_break: Callable[[Tag, Tag], bool]
+    #: This checks such a word of a sentence, and gives the tags that words must have, by place.
+    repairs: Callable[[Sequence[TaggedWord], int, Dictionary], dict[int, Tag]]
+    #: This says whether a word of a sentence is right as it is, though a model prefers a new tag.
+    is_grammatical: Callable[[Sequence[TaggedWord], int, Tag], bool]
 
 
 class Language:
@@ -217,6 +245,10 @@ class Language:
     def category_rules(self) -> CategoryRules | None:
         """Return the inflector's rules for the categories that users ask for, such as tense."""
         return None
+
+    def repair_rules(self) -> RepairRules:
+        """Return the rules that the post-editor follows besides its models. This class has none."""
+        return RepairRules(lambda *_: False, lambda *_: {}, lambda *_: False)
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
         """Add a rough syntax to ``tokens``, such as a link from each word to its likely verb.

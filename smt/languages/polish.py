@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from smt.languages.language import CategoryRules, FormRules, Language
+from smt.languages.language import CategoryRules, FormRules, Language, RepairRules
 from smt.languages.polish_words import CLASSES, WORDS
 
 if TYPE_CHECKING:
@@ -35,6 +35,11 @@ class Polish(Language):
 
     def category_rules(self) -> CategoryRules:
         from smt.languages.polish_categories import RULES
+
+        return RULES
+
+    def repair_rules(self) -> RepairRules:
+        from smt.languages.polish_repairs import RULES
 
         return RULES
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from features.kernels import Array
 from smt.languages.language import Agreement, CategoryRules
+from smt.languages.polish_agreement import FIRST_NAME, IN_PHRASE, SURNAME
 from smt.languages.polish_words import (
     CLASSES,
     CLITIC_HOSTS,
@@ -64,6 +65,7 @@ _FROM_UPOS = {
     "intj": ("interj",),
 }
 _VERBS = ("verb", "aux")
+_PERSONAL_NAMES = (FIRST_NAME, SURNAME, f"{FIRST_NAME},{SURNAME}")
 
 
 def _implied(tag: str) -> Iterator[str]:
@@ -155,9 +157,32 @@ def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreemen
     return [
         Agreement(pronouns, nexts[pronouns], ("number", "gender", "person")),
         Agreement(described, nexts[nexts[described]], ("number", "gender", "case")),
+        *_name_parts(tokens),
         Agreement(modifiers, heads[modifiers], ("number", "case")),
         Agreement(subjects, links["right"][subjects], ("number",)),
     ]
+
+
+def _name_parts(tokens: Tokens) -> list[Agreement]:
+    """Pair a person's later names with the first, and the halves of one like Bielsko-Biała."""
+    is_capitalised = tokens.has("class", "subst") & tokens.has("shape", "title")
+    is_personal = is_capitalised & tokens.has("sort", *_PERSONAL_NAMES)
+    previous, is_hyphen = tokens.follow("-1"), tokens.has("lemma", "-")
+    is_later = is_personal & is_personal[previous]
+    later = np.flatnonzero(is_later)
+    firsts = tokens.before(is_personal & ~is_later)[later]
+    halves = np.flatnonzero(is_capitalised & (is_hyphen & is_capitalised[previous])[previous])
+    return [Agreement(later, firsts, IN_PHRASE), Agreement(halves, halves - 2, ("case",))]
+
+
+def _required(tokens: Tokens) -> dict[str, Array]:
+    """Mark the prepositions that take an e before the next word: we Wrocławiu, ze szkoły."""
+    following = tokens.follow("1")
+    is_vocalised = tokens.has("lemma", "w") & tokens.has("cluster", "w", "ws")[following]
+    is_vocalised |= tokens.has("lemma", "z") & tokens.has("cluster", "z")[following]
+    return {
+        "wok": is_vocalised & tokens.has("class", "prep") & ~tokens.has("shape", "upper")[following]
+    }
 
 
 RULES = CategoryRules(
@@ -166,6 +191,8 @@ RULES = CategoryRules(
     _read_feats,
     _classes_for,
     _agreements,
+    _name_parts,
+    _required,
     clitic="aglt",
     conditional="by",
     hosts=CLITIC_HOSTS,

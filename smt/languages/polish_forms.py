@@ -17,11 +17,12 @@ import numpy as np
 from features.hashing import hash_names
 from features.kernels import Array
 from smt.languages.language import GROUPS, FormRules, LemmaFacts
-from smt.languages.polish_words import CLASSES, CLITIC_HOSTS, SPEAKING_GENDERS, WORDS
+from smt.languages.polish_agreement import FIRST_NAME, SURNAME, plural_class
+from smt.languages.polish_phrases import phrase_forms
+from smt.languages.polish_words import CLASSES, CLITIC_HOSTS, SPEAKING_GENDERS, WOMEN, WORDS
 from smt.morphology import CATEGORIES, GLUE, Form, convert_tag, parse_tag
 from smt.templates import Tokens
 
-_WOMEN = ("pani", "kobieta", "matka", "mama", "żona", "córka", "siostra", "dziewczyna")
 _SPEAKER_PRONOUNS = ("ja", "ty", "my", "wy", "mój", "twój", "nasz")
 _SUBJECTLESS = (*CLASSES.infinitive, "pcon", "pred", "imps")
 _DIVIDERS = (CLASSES.preposition, CLASSES.subordinator, _SUBJECTLESS, CLASSES.coordinator)
@@ -75,7 +76,7 @@ def link_tokens(tokens: Tokens, has_choice: Array) -> None:
     links["actor"] = tokens.first_of(
         links["noun"][links["relative"]], links["subject"], links["rfree"], links["far"]
     )
-    is_name = tokens.has("sort", "imię", "nazwisko") | tokens.has("lemma", *_WOMEN)
+    is_name = tokens.has("sort", FIRST_NAME, SURNAME) | tokens.has("lemma", *WOMEN)
     links["person"] = tokens.first_of(*_either_side(tokens, is_name | tokens.has("gender", "m1")))
 
     groups = hash_names(GROUPS)
@@ -228,8 +229,7 @@ def _describe(
     values = functools.partial(_values, frozenset([form.tags for form in usual]))
     gender, sort = word_class, ""
     if lemma.isascii() and lemma.isdigit():
-        is_few = lemma[-1] in "234" and lemma[-2:-1] != "1"  # 22 koty, but 12 kotów.
-        kind = "year" if len(lemma) == 4 else "one" if lemma == "1" else "few" if is_few else "many"
+        kind = "year" if len(lemma) == 4 else plural_class(int(lemma[-2:]) + 100 * (len(lemma) > 1))
     elif word_class == "subst":
         gender, sort = values("gender"), usual[0].name if usual else ""
         kind = f"{gender}:{values('number')}"
@@ -259,5 +259,11 @@ def _cluster(lemma: str) -> str:
 
 
 RULES = FormRules(
-    _ATTRIBUTES, ("wok", "agl", "praep"), _attributes_of, _describe, with_clitics, _cluster
+    _ATTRIBUTES,
+    ("wok", "agl", "praep"),
+    _attributes_of,
+    _describe,
+    with_clitics,
+    _cluster,
+    phrase_forms,
 )

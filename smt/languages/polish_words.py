@@ -6,6 +6,8 @@ from smt.languages.language import FunctionWords, WordClasses
 PERSONAL_VERBS, CLITIC_HOSTS = ("fin", "praet", "winien", "bedzie"), ("praet", "winien")
 #: The genders of speakers. Any other gender has the same forms, or has no first or second person.
 SPEAKING_GENDERS = ("m1", "f")
+#: Stored models depend on this list.
+WOMEN = ("pani", "kobieta", "matka", "mama", "żona", "córka", "siostra", "dziewczyna")
 _FINITE = ("fin", "bedzie", "praet", "impt", "winien", "imps", "pred")
 _PRONOUNS = ("ppron12", "ppron3")
 

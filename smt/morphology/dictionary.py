@@ -32,6 +32,7 @@ class Analysis(NamedTuple):
     tag: str
     qualifiers: str = ""  # Such as ``daw.`` (archaic) or ``pot.`` (colloquial).
     name: str = ""  # Such as ``nazwisko`` (surname) or ``nazwa_pospolita`` (common noun).
+    lexeme: str = ""  # The lemma with its homonym suffix, for which `paradigm` gives no homonyms.
 
 
 class Segment(NamedTuple):
@@ -123,8 +124,9 @@ class Dictionary:
             start, text = entry.startNode, entry.orth
             if start and text == stop:
                 continue
-            (tags, qualifiers, name), lemma = self._meaning(entry, analyser), _bare(entry.lemma)
-            analyses = [Analysis(lemma, tag, qualifiers, name) for tag in tags]
+            (tags, qualifiers, name), lexeme = self._meaning(entry, analyser), entry.lemma
+            lemma = _bare(lexeme)
+            analyses = [Analysis(lemma, tag, qualifiers, name, lexeme) for tag in tags]
             edges.setdefault((start, entry.endNode, text), []).extend(analyses)
         return sorted(_paths(edges, 0, word), key=len)
 

@@ -62,6 +62,21 @@ class EditRule(NamedTuple):
         return (_lower(stem) if self.lowers else stem) + self.new_ending
 
 
+def cased_like(model: str, form: str) -> str:
+    """Return a lower-case ``form`` in the letter case of ``model``, a lemma or a replaced word.
+
+    >>> [cased_like(*pair) for pair in [("McCain", "mccaina"), ("KOT", "kota"), ("On", "jemu")]]
+    ['McCaina', 'KOTA', 'Jemu']
+    """
+    if model.islower():
+        return form
+    if model.isupper() and len(model) > 1:
+        stem, hyphen, ending = form.partition("-")  # As in PRL-u.
+        return form.upper() if "-" in model else stem.upper() + hyphen + ending
+    letters = (new.upper() if old.isupper() else new for old, new in zip(model, form))
+    return "".join(letters) + form[len(model) :]
+
+
 SPELLING_FACTS = (
     *("word", "shape", "length"),
     *(f"suffix{size}" for size in range(1, 6)),

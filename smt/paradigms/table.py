@@ -19,6 +19,7 @@ from features.kernels import Array
 from features.spans import offsets_of
 from smt.languages import GROUPS, INFLECTED, Language, language_for
 from smt.morphology import Form, parse_tag
+from smt.morphology.spelling import cased_like
 from smt.text.vocabulary import Vocabulary, composed, lowered, named
 
 #: The features see these facts of a word. `LemmaFacts` explains four of them.
@@ -162,21 +163,6 @@ class Paradigms:
         known = self.rules.describe(folded, word_class, class_forms, paradigm)
         shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
         return folded, word_class, *known, shape, folded[:4], folded[-3:]
-
-
-def cased_like(model: str, form: str) -> str:
-    """Return a lower-case ``form`` in the letter case of ``model``, a lemma or a replaced word.
-
-    >>> [cased_like(*pair) for pair in [("McCain", "mccaina"), ("KOT", "kota"), ("On", "jemu")]]
-    ['McCaina', 'KOTA', 'Jemu']
-    """
-    if model.islower():
-        return form
-    if model.isupper() and len(model) > 1:
-        stem, hyphen, ending = form.partition("-")  # As in PRL-u.
-        return form.upper() if "-" in model else stem.upper() + hyphen + ending
-    letters = (new.upper() if old.isupper() else new for old, new in zip(model, form))
-    return "".join(letters) + form[len(model) :]
 
 
 def _extended(offsets: Array, sizes: list[int]) -> Array:

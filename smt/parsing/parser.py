@@ -46,6 +46,9 @@ from smt.parsing.transitions import (
     find_heads,
     transition_plan,
 )
+from smt.segmentation.inputs import paragraph_corpora, required, segmented
+from smt.segmentation.scores import conll_scores
+from smt.segmentation.segmenter import Segmenter
 from smt.tagging import Tagger
 from smt.templates import TemplatePlan, with_old_padding
 from smt.text.vocabulary import Coded, Vocabulary, numbered
@@ -148,8 +151,10 @@ def _train_relations(tokens: TaggedTokens, heads: Array, gold: Array, seed: int)
     return learner.model()
 
 
-def _plain_relations(corpus: Corpus) -> Array:
-    return np.array([name.partition(":")[0] for name in corpus["deprel"]], object)
+def _only_words(corpus: Corpus) -> Corpus:
+    """Return the corpus without what shows its spacing, so that a tagger learns no segmenter."""
+    columns = {name: column for name, column in corpus.columns.items() if name != "misc"}
+    return dataclasses.replace(corpus, columns=columns, others=None)
 
 
 class Parser(Model):
@@ -178,6 +183,7 @@ class Parser(Model):
         self.tagger, self._trains_tagger = supplied or Tagger(lang, seed=seed), supplied is None
         self.tagger.require_lang(lang)
         self.lang, self.epochs, self.seed, self.log = language_code(lang), epochs, seed, log
+        self.segmenter_: Segmenter | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's parameters. ``tagger`` is None if the parser trains its own."""
@@ -200,13 +206,16 @@ class Parser(Model):
         held out of the corpus. If training fails, the parser stays as it was.
         """
         check_epochs(self.epochs, self.seed)
-        corpus = with_trees(read_corpus(corpus))
+        treebank = read_corpus(corpus)
+        corpus, segmenter = _only_words(with_trees(treebank)), Segmenter.train(treebank, self.seed)
         corpus, held = corpus.set_aside() if dev is None else (corpus, with_trees(read_corpus(dev)))
         tagger = self.tagger
         if self._trains_tagger:
             tagger = Tagger(self.lang, seed=self.seed, log=self.log).fit(corpus, held)
+            tagger.segmenter_ = segmenter
         model = train_parser(tagger, corpus, held, self.epochs, self.seed, self.log)
         self.tagger, self._model, self.is_fitted = tagger, model, True
+        self.segmenter_ = segmenter or tagger.segmenter_
         return self
 
     def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundParser:
@@ -215,6 +224,11 @@ class Parser(Model):
         ``network`` is as in `Tagger.bind`.
         """
         return BoundParser(self.model, self.tagger.bind(vocabulary, network))
+
+    def segment(self, text: str) -> Corpus:
+        """Split text into sentences and words as the treebank did, for `annotate` or `predict`."""
+        self.require_fitted()
+        return next(paragraph_corpora(required(self.segmenter_), [text]))
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
         """Parse the sentences, and return a `Corpus` with the predicted heads and relations.
@@ -249,25 +263,25 @@ class Parser(Model):
         vocabulary = Vocabulary()
         return self.bind(vocabulary).parse(words_of(corpus_of(sentences), vocabulary)).trees()
 
-    def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Return UAS and LAS in percent, on gold tokens with predicted tags.
+    def evaluate(self, corpus: CorpusInput, input: str = "corpus") -> dict[str, float]:
+        """Tag and parse a treebank, and return the CoNLL 2018 measures by name, in percent.
 
-        Punctuation is included. As in the CoNLL 2018 shared task, LAS ignores the subtypes of
-        relations.
+        ``input`` is as in `Tagger.evaluate`. Punctuation is included, and the subtypes of relations
+        are ignored.
         """
         gold = with_trees(read_corpus(corpus))
-        predicted = self.annotate(gold)
-        heads = read_heads(gold)[0]
-        is_attached = read_heads(predicted)[0] == heads
-        is_named = (_plain_relations(predicted) == _plain_relations(gold)) | (heads == 0)
-        return {
-            "uas": 100 * float(is_attached.mean()),
-            "las": 100 * float((is_attached & is_named).mean()),
-        }
+        if input == "corpus":
+            given = dataclasses.replace(gold, columns={"form": gold.columns["form"]})
+        else:
+            given = segmented(self.segmenter_, gold, input)
+        columns = [*self.tagger.learned_columns, "head"]
+        return conll_scores(gold, self.annotate(given).composed(), columns)
 
     def _stored(self) -> StoredModel:
         settings = {name: getattr(self, name) for name in ("lang", "epochs", "seed")}
         parts = {"tagger": self.tagger.to_stored(), "trees": self.model.to_stored()}
+        if self.segmenter_ and self.segmenter_ is not self.tagger.segmenter_:
+            parts["segmenter"] = self.segmenter_.to_stored()
         return StoredModel(self.kind, {**settings, "own_tagger": self._trains_tagger}, {}, parts)
 
     @classmethod
@@ -281,6 +295,8 @@ class Parser(Model):
         if self._trains_tagger:
             self.tagger = Tagger.from_stored(stored.parts["tagger"])
         self._model = ParseModel.from_stored(stored.parts["trees"])
+        own = stored.parts.get("segmenter")
+        self.segmenter_ = Segmenter.from_stored(own) if own else self.tagger.segmenter_
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:

@@ -1,7 +1,7 @@
 """This module reads translations as *drafts*: the tagged words that the post-editor works on.
 
 Each word of a draft can also get facts from the source sentence, through the source word that it is
-aligned with.
+aligned with. Inline tags and placeholders are no words, in a draft or in its source.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
-from features.spans import owners_of, take_spans
+from features.spans import offsets_of, owners_of, take_spans
 from smt.data.dataset import RawChunk
 from smt.languages import ENGLISH, language_for
 from smt.morphology import detect_tagset, parse_tag
@@ -22,9 +22,10 @@ from smt.paradigms.choices import Lemmatized
 from smt.paradigms.table import NOTHING, Paradigms
 from smt.tagging import Tagger
 from smt.templates import HERE, Tokens
+from smt.text.markup import FILLERS, masked, without_fillers
 from smt.text.sentences import Sentences
-from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
-from smt.text.vocabulary import PerWord, Vocabulary, lowered, named
+from smt.text.tokenizer import Span, Tokenized, Tokenizer, word_spans
+from smt.text.vocabulary import PerWord, Vocabulary, canonical, lowered, named
 
 # A model is not told its source language, so the cues are English. Any other source language still
 # gets the features of the words themselves.
@@ -187,6 +188,7 @@ class Drafts(NamedTuple):
     lines: Sequence[str]  # The drafts as they are written.
     tokens: Tokenized
     words: Lemmatized
+    may_be_parts: bool = False  # Whether a sentence may run over several lines, as in subtitles.
 
 
 class DraftReader:
@@ -196,9 +198,9 @@ class DraftReader:
     """
 
     def __init__(self, tagger: Tagger) -> None:
-        self.vocabulary = Vocabulary()
+        self.vocabulary = Vocabulary(lambda word: canonical(without_fillers(word)))
         # The dictionary lacks plik.txt, @kot and 10-go, so as whole words they never change.
-        self.tokenizer = Tokenizer(self.vocabulary, word_spans)
+        self.tokenizer = Tokenizer(self.vocabulary, _visible_spans)
         self.paradigms = Paradigms(
             language_for(tagger.lang), detect_tagset(tagger.tags), whole_words=True
         )
@@ -221,7 +223,7 @@ class DraftReader:
         return Lemmatized(words, sentences.offsets, forms, tag_ids, facts)
 
     def read_lines(self, lines: Sequence[str], first_line: int = 0) -> Drafts:
-        tokens = self.tokenizer.read([line.replace("\n", " ") for line in lines], "raw")
+        tokens = self.tokenizer.read([masked(line).replace("\n", " ") for line in lines], "raw")
         return Drafts(
             first_line + np.arange(len(lines)), lines, tokens, self.read(tokens.sentences)
         )
@@ -236,19 +238,58 @@ class DraftReader:
         lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()
         runs, ids = lists.hypotheses.take(chosen), np.tile(lists.ids, len(ranks))
+        lines = runs.lines(self.tokenizer.spellings)
+        runs, is_target_kept = _without_markup(runs, lines, self.tokenizer.spellings)
         tokens = self.tokenizer.split(runs, kind)
         words = self.read(tokens.sentences)
         if piece.sources is not None:
             sources = Sentences.of(piece.sources, self.vocabulary)
             links = lists.checked_links(sources)
             chosen_links, offsets = take_spans(links.offsets, chosen)
-            sources = sources.take(owners_of(lists.offsets)[chosen])
             links = Links(links.sources[chosen_links], links.targets[chosen_links], offsets)
+            owners = owners_of(lists.offsets)[chosen]
+            sources, is_source_kept = _without_markup(sources, piece.sources, self.vocabulary)
+            links = _relinked(links, is_source_kept.take(owners), is_target_kept)
+            sources = sources.take(owners)
             sources = sources._replace(words=self._lowered.rows()[sources.words])
             facts = source_facts(self.paradigms, runs.offsets, sources, links)
             of_tokens = {name: fact.repeat(tokens.sizes) for name, fact in facts.items()}
             words = words._replace(facts={**words.facts, **of_tokens})
-        return Drafts(ids, runs.lines(self.tokenizer.spellings), tokens, words)
+        return Drafts(ids, lines, tokens, words)
+
+
+def _visible_spans(run: str) -> list[Span]:
+    """Return the `word_spans` that a `masked` string would have without its markup."""
+    if (visible := without_fillers(run)) == run:
+        return word_spans(run)
+    places = [at for at, char in enumerate(run) if char not in FILLERS]
+    return [(places[start], places[end - 1] + 1) for start, end in word_spans(visible)]
+
+
+def _without_markup(
+    runs: Sentences, lines: Sequence[str], vocabulary: Vocabulary
+) -> tuple[Sentences, Sentences]:
+    """Mask the markup in ``runs``, the words of ``lines``, and drop the words that are all markup.
+
+    Also return sentences of the old lengths, which have 1 for each word that stays, and else 0.
+    """
+    is_kept, hidden = np.ones(len(runs.words), bool), list(map(masked, lines))
+    if hidden != list(lines):
+        runs = Sentences.of(hidden, vocabulary)
+        words, places = runs.distinct(vocabulary)
+        is_kept = np.array([bool(without_fillers(word).strip()) for word in words])[places.words]
+    kept = Sentences(runs.words[is_kept], offsets_of(is_kept)[runs.offsets])
+    return kept, Sentences(is_kept.astype(np.int32), runs.offsets)
+
+
+def _relinked(links: Links, *sides: Sentences) -> Links:
+    """Return the links between the source's and the target's words that `_without_markup` kept."""
+    owners, is_kept, places = owners_of(links.offsets), np.ones(len(links.sources), bool), []
+    for (stays, offsets), old in zip(sides, links):
+        numbers, firsts = offsets_of(stays), offsets[owners]
+        is_kept &= stays[firsts + old] > 0
+        places.append(numbers[firsts + old] - numbers[firsts])
+    return Links(places[0][is_kept], places[1][is_kept], offsets_of(is_kept)[links.offsets])
 
 
 @functools.cache

@@ -20,8 +20,9 @@ from smt.nbest import Nbest
 from smt.nbest.reader import NbestInput
 from smt.paradigms.choices import ChoiceTemplates, migrated
 from smt.paradigms.table import tagger_language
+from smt.postedit.changes import Change, changes_of, repaired_lines
 from smt.postedit.drafts import DraftReader, Drafts
-from smt.postedit.proposals import Change, Proposer, changes_of, repaired_lines
+from smt.postedit.proposals import Proposer
 from smt.postedit.training import train_proposer, tune
 from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
@@ -222,7 +223,7 @@ class PostEditor(Model):
         if margin is None:
             return []
         proposals = self._proposer.propose(reader.paradigms, drafts.words)
-        return list(changes_of(reader, drafts, proposals, margin))
+        return changes_of(reader, drafts, proposals, margin)
 
     def _edit_lists(self, dataset: Dataset, margin: float | None) -> Iterator[Edited]:
         done, kind = 0, "raw" if self.judges_input_ else "auto"  # As in the model's training.
@@ -241,7 +242,7 @@ class PostEditor(Model):
         done = 0
         while lines := list(islice(text, _LINES_AT_ONCE)):
             reader = self._fresh_reader()
-            drafts = reader.read_lines(lines, done)
+            drafts = reader.read_lines(lines, done)._replace(may_be_parts=self.judges_input_)
             changes = self._changes(reader, drafts, margin)
             yield Edited(repaired_lines(drafts, reader, changes), changes)
             done += len(lines)

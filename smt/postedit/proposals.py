@@ -1,17 +1,15 @@
-"""This module proposes new forms for the words of translations, and applies accepted changes.
+"""This module proposes new forms for the words of translations.
 
 The post-editor's features are the inflector's features, plus what a translation adds. ``written``
 is the decoder's form, and ``tag`` is the tagger's tag of that form. ``same`` is whether a possible
 form is the written form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
 
 A `Proposer` finds the words whose form is likely wrong, and gives each change a confidence.
-`changes_of` leaves out the words that may never change, and `repaired_lines` makes the changes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +17,7 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import interact
 from features.kernels import Array
-from features.spans import owners_at, take_spans
+from features.spans import take_spans
 from learners.model_file import StoredModel
 from learners.structured.weights import slots_of
 from smt.languages import FormRules
@@ -32,8 +30,7 @@ from smt.paradigms.choices import (
     chunks_of,
 )
 from smt.paradigms.choosers import EnsembleChooser, SentenceChooser
-from smt.paradigms.table import Paradigms, cased_like
-from smt.postedit.drafts import DraftReader, Drafts
+from smt.paradigms.table import Paradigms
 from smt.postedit.trust import Evidence, chances, gather_evidence, logarithm
 from smt.templates import listed
 
@@ -269,94 +266,3 @@ def judged(proposals: Proposals, trust: Mapping[str, float]) -> Proposals:
     """
     confidence = chances(trust, proposals.evidence)
     return proposals._replace(confidence=confidence, lead=2 * confidence - 1)
-
-
-_BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
-
-
-class Change(NamedTuple):
-    """A `Change` describes the repair of one word. Lines and words count from 0."""
-
-    line: int
-    word: int
-    before: str
-    after: str
-    tag_before: str
-    tag_after: str
-    confidence: float  # The probability that the new form is right.
-    lead: float  # The confidence minus the old form's probability.
-
-    def __str__(self) -> str:
-        return (
-            f"line {self.line + 1}, word {self.word + 1}: {self.before} ({self.tag_before}) → "
-            f"{self.after} ({self.tag_after}), confidence {self.confidence:.2f}"
-        )
-
-
-def changes_of(
-    reader: DraftReader, drafts: Drafts, proposals: Proposals, margin: float
-) -> Iterator[Change]:
-    """Yield a `Change` for each accepted proposal.
-
-    A proposal is accepted if its new form's probability exceeds the old form's by more than
-    ``margin``, and `_may_change` allows it.
-    """
-    paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
-    picked = np.flatnonzero(proposals.lead > margin)
-    tokens = proposals.tokens[picked]
-    sentences = owners_at(words.offsets, tokens)
-    is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
-    for at, token, sentence, form, old_tag, new_tag, copied in zip(
-        picked.tolist(),
-        tokens.tolist(),
-        sentences.tolist(),
-        paradigms.spell(proposals.forms[picked]),
-        paradigms.spell(words.facts["tag"][tokens]),
-        paradigms.spell(proposals.tags[picked]),
-        is_copied.tolist(),
-    ):
-        word = token - int(words.offsets[sentence])
-        previous, before = (
-            reader.vocabulary.words[word_id] for word_id in surface[[token - 1, token]]
-        )
-        after = cased_like(before, form)
-        may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
-        if _may_change(paradigms, before, after, old_tag, may_be_common):
-            odds = float(proposals.confidence[at]), float(proposals.lead[at])
-            written = reader.tokenizer.spellings.words[drafts.tokens.spellings[token]]
-            yield Change(int(drafts.ids[sentence]), word, written, after, old_tag, new_tag, *odds)
-
-
-def _may_change(
-    paradigms: Paradigms, before: str, after: str, tag: str, may_be_common: bool
-) -> bool:
-    """Return whether a word may change. Abbreviations and words with digits never do.
-
-    A capitalised word may change only if its old and new forms share a dictionary lemma. That lemma
-    must be a proper name, unless ``may_be_common`` is set, as at the start of a sentence.
-    """
-    if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
-        return False
-    if before.islower():
-        return True
-    old, new = (
-        {analysis.lemma for analysis in paradigms.dictionary.analyses(word)}
-        for word in (before, after)
-    )
-    return any(may_be_common or not lemma.islower() for lemma in old & new)
-
-
-def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -> list[str]:
-    """Return the drafts' lines with only ``changes`` made. Line numbers must be ascending."""
-    lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
-    for number, edits in groupby(changes, lambda change: change.line):
-        at = int(drafts.ids.searchsorted(number))
-        afters = {change.word: change.after for change in edits}
-        line, pieces, end = lines[at], [], 0
-        tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
-        for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):
-            start = line.index(token, end)
-            pieces += [line[end:start], afters.get(word, token)]
-            end = start + len(token)
-        lines[at] = "".join([*pieces, line[end:]])
-    return lines

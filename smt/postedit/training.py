@@ -26,20 +26,19 @@ from smt.paradigms.choosers import (
     SequenceOptions,
     table_bits,
 )
+from smt.postedit.changes import changes_of, repaired_lines
 from smt.postedit.drafts import DraftReader, borrow_source, find_in_lines
 from smt.postedit.proposals import (
     COUNTED,
     FormCounts,
     Proposals,
     Proposer,
-    changes_of,
     draft_choices,
     embedded_templates,
     judged,
     repair_templates,
-    repaired_lines,
 )
-from smt.postedit.trust import learn_trust
+from smt.postedit.trust import STRANGENESS, learn_trust
 from smt.text.sentences import Sentences
 
 _OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
@@ -224,7 +223,10 @@ _MOST_HARM = 0.003
 #: A model that has seen no other text does several times this harm outside its lists' domain.
 _MOST_HARM_WITHOUT_TEXT = 0.001
 #: References are free translations, so their source often calls for another tense or person.
-_MOST_HARM_WITH_SOURCE = 0.015
+_MOST_HARM_WITH_SOURCE = 0.012
+#: A decoder copies phrases from its training text, and good text does not. Correct text with a
+#: source is too scarce to learn this weight from, so it was set on a neural system's output.
+_TRUST_IN_STRANGE = -1.0
 _RANKS = (0, 1, 2, 4, 8)
 
 
@@ -247,6 +249,8 @@ def tune(
         needless.append(proposer.propose(paradigms, reader.read_lines(text).words))
     decided, is_right = _decided(proposer.propose(paradigms, examples.entries), examples)
     trust = learn_trust(Proposals.joined([decided, *needless]).evidence, is_right)
+    is_wary = held.source is not None and proposer.counts is not None
+    trust |= {STRANGENESS: _TRUST_IN_STRANGE} if is_wary else {}
     proposer = proposer._replace(trust=trust)
 
     leads = np.array(
@@ -255,7 +259,8 @@ def tune(
     words = sum(form[0].isalpha() for form in paradigms.spell(correct.words.forms[is_usable]))
     harms = {margin: int((leads > margin).sum()) / max(words, 1) for margin in MARGINS}
     most = _MOST_HARM if text else _MOST_HARM_WITHOUT_TEXT
-    most = most if held.source is None else _MOST_HARM_WITH_SOURCE
+    if held.source is not None:
+        most = _MOST_HARM_WITH_SOURCE if is_wary else _MOST_HARM
     margin = _best_margin(
         proposer, reader, held, [margin for margin in MARGINS if harms[margin] <= most], log
     )
@@ -291,7 +296,7 @@ def _best_margin(
     for piece in held.pieces():
         drafts = reader.read_entries(piece, [0])
         proposals = proposer.propose(reader.paradigms, drafts.words)
-        proposed = list(changes_of(reader, drafts, proposals, margins[-1]))
+        proposed = changes_of(reader, drafts, proposals, margins[-1])
         for at, margin in enumerate(margins):
             changes = [change for change in proposed if change.lead > margin]
             lines = repaired_lines(drafts, reader, changes)

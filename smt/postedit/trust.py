@@ -30,6 +30,8 @@ _SHARE_IN_WEIGHTS, _SHARE_IN_BIAS = 0.7, 0.1
 #: Otherwise each of them would be learned by heart.
 _MOST_OUTNUMBERED = 6
 _RIDGE = 2.0
+#: This evidence counts the neighbours in contexts that the target-side text lacks, past a few.
+STRANGENESS, _FEW_STRANGE = "strange neighbours", 1.25
 
 
 def logarithm(probabilities: Array) -> Array:
@@ -89,6 +91,9 @@ def gather_evidence(
             f"{name} count old": np.log1p(levels[picked]),
             f"{name} unseen": nearby(levels == 0, _WINDOWS[-1]) / rated[_WINDOWS[-1]],
         }
+    if unseen := [evidence[f"{name} unseen"] for name in counted]:
+        strange = np.mean(unseen, axis=0) * evidence["neighbours"]
+        evidence[STRANGENESS] = (strange - _FEW_STRANGE).clip(0)
     return evidence | _kinds_of_change(choices, tokens, tags)
 
 
@@ -153,7 +158,7 @@ def _regression(
     ``evidence["prior"]`` is a fixed offset to the log-odds. The weights are regularised, so with
     few examples the predictions stay near that offset.
     """
-    names = names or list(evidence)
+    names = names or [name for name in evidence if name != STRANGENESS]
     table = np.array([evidence[name] for name in names], float)
     weights = logistic_regression(table, is_right, importance, evidence["prior"], _RIDGE)
     return dict(zip(names, weights.tolist()))

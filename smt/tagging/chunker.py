@@ -10,6 +10,7 @@ import numpy as np
 from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceModel
+from learners.structured.sequence.spans import labelled_spans, span_scores
 from smt.corpus import Corpus
 from smt.corpus.annotation import pieces, words_of
 from smt.morphology.spelling import SPELLING_FACTS, spelling_facts
@@ -49,7 +50,7 @@ def with_ends(corpus: Corpus) -> list[str]:
     E marks the last word of a chunk, and S marks a one-word chunk.
     """
     labels = ["O"] * corpus.token_count
-    for start, end, kind in chunk_spans(corpus["chunk"], corpus.offsets):
+    for start, end, kind in labelled_spans(corpus["chunk"], corpus.offsets):
         marks = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"
         labels[start:end] = [f"{mark}-{kind}" for mark in marks]
     return labels
@@ -85,26 +86,7 @@ class Chunker(NamedTuple):
         return cls(labels, stored.settings["contexts"], sequence)
 
 
-def chunk_spans(labels: Sequence[str], offsets: Array) -> Iterator[tuple[int, int, str]]:
-    """Yield each chunk's start, end and kind. As in ``conlleval``, a stray I- begins a chunk.
-
-    >>> list(chunk_spans(["B-NP", "I-NP", "O", "I-VP"], np.array([0, 4])))
-    [(0, 2, 'NP'), (3, 4, 'VP')]
-    """
-    firsts, start, kind = set(offsets.tolist()), 0, ""
-    for at, label in enumerate([*labels, "O"]):
-        if at in firsts or label != f"I-{kind}":
-            if kind:
-                yield start, at, kind
-            start, kind = at, label[2:]
-
-
 def chunk_scores(found: Sequence[str], gold: Sequence[str], offsets: Array) -> dict[str, float]:
     """Return the precision, recall and F1 of the chunks in ``found``, as percentages."""
-    predicted, right = set(chunk_spans(found, offsets)), set(chunk_spans(gold, offsets))
-    hits = 100 * len(predicted & right)
-    return {
-        "chunk_precision": hits / max(1, len(predicted)),
-        "chunk_recall": hits / max(1, len(right)),
-        "chunk_f1": 2 * hits / max(1, len(predicted) + len(right)),
-    }
+    scores = span_scores(found, gold, offsets)._asdict()
+    return {f"chunk_{name}": 100 * score for name, score in scores.items()}

@@ -313,7 +313,7 @@ class CandidateFinder:
 
     def _analysed(self, word: str) -> dict[int, TagCandidate]:
         by_tag: dict[int, TagCandidate] = {}
-        for lemma, tag_name, qualifiers, name in self.analyse(word) if self.analyse else ():
+        for lemma, tag_name, qualifiers, name, _ in self.analyse(word) if self.analyse else ():
             if not (full_tags := self._ids.get(tag_name)):
                 continue
             tag = full_tags[0] if len(full_tags) == 1 else self._fitting(lemma, full_tags)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any, Self
 
-import numpy as np
-
 from features.errors import InputError
-from features.kernels import Array
 from features.spans import split_spans
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
@@ -20,11 +18,15 @@ from smt.languages import language_code, language_for
 from smt.morphology import class_of
 from smt.morphology.spelling import fold
 from smt.morphology.tags import in_order
+from smt.segmentation.inputs import paragraph_corpora, required, segmented
+from smt.segmentation.scores import conll_scores
+from smt.segmentation.segmenter import Segmenter
 from smt.tagging.chunker import Chunker, chunk_scores
 from smt.tagging.model import BoundTagger, Tagged, TagModel
 from smt.tagging.tagset import TAG_COLUMNS, Tagset
 from smt.tagging.training import TagTrainer
 from smt.templates import with_old_padding
+from smt.text.tokenizer import Span, token_spans
 from smt.text.vocabulary import Coded, Column, Vocabulary, named
 
 LEARNERS = ("crf", "perceptron", "unigram")
@@ -62,7 +64,8 @@ class Tagger(Model):
     With ``lang="pl"`` the tagger chooses among Morfeusz's analyses. It learns any other language
     from the corpus alone. The ``learner`` is ``"crf"``, ``"perceptron"``, or ``"unigram"``, which
     gives a word's commonest tag or ``<UNK>``. Training makes ``epochs`` passes, shuffled by the
-    ``seed``, and reports its progress to ``log``.
+    ``seed``, and reports its progress to ``log``. If the corpus shows how its words were written,
+    the tagger also learns to `segment` text.
 
     >>> corpus = Corpus.of([["hares", "run"]], lemma=[["hare", "run"]], xpos=[["NNS", "VBP"]])
     >>> Tagger().fit(corpus).predict(["bears run"])
@@ -84,6 +87,7 @@ class Tagger(Model):
         self.lang = language_code(lang)
         self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
         self.chunker_: Chunker | None = None
+        self.segmenter_: Segmenter | None = None
 
     @property
     def model(self) -> TagModel:
@@ -122,6 +126,7 @@ class Tagger(Model):
         if corpus.has("chunk") and self.learner != "unigram":
             held = None if held is None else held.replace(xpos=held[column])
             chunker = trainer.chunker(corpus.replace(xpos=corpus[column]), held)
+        self.segmenter_, self._keeps_placeholders = Segmenter.train(corpus, self.seed), True
         self.gives_lemmas_ = corpus.has("lemma") or model.dictionary_tagset is not None
         self._model, self.chunker_, self.is_fitted = model, chunker, True
         return self
@@ -133,6 +138,17 @@ class Tagger(Model):
         it has one, which is quicker and a little less accurate.
         """
         return BoundTagger(self.model, vocabulary, network)
+
+    def spans(self, bound: BoundTagger) -> Callable[[str], list[Span]]:
+        """Return the rules that split raw n-best lists, and raw lines if there is no segmenter."""
+        return functools.partial(
+            token_spans, attested=bound.attested, placeholders=self._keeps_placeholders
+        )
+
+    def segment(self, text: str) -> Corpus:
+        """Split text into sentences and words as the treebank did, for `annotate` or `predict`."""
+        self.require_fitted()
+        return next(paragraph_corpora(required(self.segmenter_), [text]))
 
     def require_lang(self, lang: str | None) -> None:
         """Raise `InputError` if this tagger is for a language other than ``lang``."""
@@ -182,33 +198,29 @@ class Tagger(Model):
         pairs = zip(named(bound.lemmas.words, tagged.lemmas), named(self.tags, tagged.tags))
         return split_spans(list(pairs), corpus.offsets)
 
-    def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Tag the corpus' tokens, and return accuracies and chunk scores by name, in percent.
+    @property
+    def learned_columns(self) -> list[str]:
+        return [*self.tagset.columns, *["lemma"] * self.gives_lemmas_]
 
-        Each column that the corpus has and the tagger predicts is scored. Chunks are predicted from
+    def evaluate(self, corpus: CorpusInput, input: str = "corpus") -> dict[str, float]:
+        """Tag a corpus, and return the CoNLL 2018 measures and others by name, in percent.
+
+        By default the tagger is given the corpus' words. With the ``input`` ``"raw"`` it is given
+        each sentence's text, and with ``"paragraphs"`` the whole text. Chunks are predicted from
         the corpus' own tags, as in CoNLL-2000, except in ``chunk_f1_from_predicted_tags``.
         """
         gold = _canonical(corpus)
-        shared = [
-            name
-            for name in ("upos", "xpos", "feats")
-            if name in self.tagset.columns and gold.has(name)
-        ]
+        shared = list(filter(gold.has, self.tagset.columns))
         if not shared:
             raise InputError(f"the corpus has no tags in {self.column_.upper()}", gold.source)
-        predicted = self.annotate(gold).composed()
-        scores = self._tag_scores(predicted, gold) if self.column_ in shared else {}
-        # As in the CoNLL 2018 shared task, a word that has no FEATS must be given none.
-        is_right: dict[str, Array] = {
-            name: np.array(predicted[name], object) == np.array(gold[name], object)
-            for name in shared
-        }
-        if len(shared) > 1:
-            is_right["all_tags"] = np.logical_and.reduce(list(is_right.values()))
-        scores |= {name: 100 * float(hits.mean()) for name, hits in is_right.items()}
-        if gold.has("lemma") and self.gives_lemmas_:
-            scores["lemma"] = accuracy(predicted["lemma"], gold["lemma"])
+        given = gold if input == "corpus" else segmented(self.segmenter_, gold, input)
+        predicted = self.annotate(given).composed()
+        scores = conll_scores(gold, predicted, self.learned_columns)
+        if given is not gold:
+            return scores
+        if "lemma" in scores:
             scores["lemma_ignoring_case"] = accuracy(predicted["lemma"], gold["lemma"], str.lower)
+        scores |= self._tag_scores(predicted, gold) if self.column_ in shared else {}
         if self.chunker_ and gold.has("chunk") and self.column_ in shared:
             from_gold = self.chunker_.chunk(gold.replace(xpos=gold[self.column_]))
             scores |= chunk_scores(from_gold, gold["chunk"], gold.offsets)
@@ -237,9 +249,14 @@ class Tagger(Model):
         parts = {"tags": self.model.to_stored()}
         if self.chunker_:
             parts["chunker"] = self.chunker_.to_stored()
-        return StoredModel(
-            self.kind, {"options": options, "gives_lemmas": self.gives_lemmas_}, {}, parts
-        )
+        if self.segmenter_:
+            parts["segmenter"] = self.segmenter_.to_stored()
+        settings = {
+            "options": options,
+            "gives_lemmas": self.gives_lemmas_,
+            "keeps_placeholders": self._keeps_placeholders,
+        }
+        return StoredModel(self.kind, settings, {}, parts)
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
@@ -248,6 +265,9 @@ class Tagger(Model):
     def _restore(self, stored: StoredModel) -> None:
         self.gives_lemmas_ = stored.settings["gives_lemmas"]
         self._model = TagModel.from_stored(stored.parts["tags"], language_for(self.lang))
+        self._keeps_placeholders = stored.settings.get("keeps_placeholders", False)
+        if "segmenter" in stored.parts:
+            self.segmenter_ = Segmenter.from_stored(stored.parts["segmenter"])
         if "chunker" in stored.parts:
             self.chunker_ = Chunker.from_stored(stored.parts["chunker"])
 

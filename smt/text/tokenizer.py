@@ -16,6 +16,7 @@ import regex
 
 from features.kernels import Array
 from features.spans import offsets_of, owners_at, take_spans
+from smt.text.markup import PLACEHOLDER
 from smt.text.punctuation import ATTACHED_MARK, CLOSERS, count_marks
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary, named, unescape
@@ -27,11 +28,13 @@ Span: TypeAlias = tuple[int, int]
 _LETTER = r"[\w\p{N}\u00ad\u2060]"  # With the soft hyphen and the word joiner.
 _ENGLISH_CLITIC = rf"(?:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
 _WORD = rf"(?:(?!(?<=\w){_ENGLISH_CLITIC}){_LETTER})+"
+#: These two patterns match the address of a page or a mailbox, and one of Moses' escapes.
+ADDRESS = r"(?:https?://|www\.)\S*[\w/] | [\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"
+ESCAPE = r"&(?:amp|lt|gt|apos|quot|\#\d+);"
+_PLACEHOLDER = regex.compile(PLACEHOLDER, regex.VERBOSE)
 _TOKEN = regex.compile(
     rf"""
-      (?:https?://|www\.)\S*[\w/]
-    | [\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+
-    | &(?:amp|lt|gt|apos|quot|\#\d+);
+      {ADDRESS} | {ESCAPE}
     | (?:[A-Z]\.){{2,}} | (?:Mrs?|Ms|Dr|e\.g|i\.e)\.
     | \d+(?:[.,:/]\d+)+
     | (?<=\w){_ENGLISH_CLITIC}
@@ -54,11 +57,13 @@ _STAND_IN = "word"  # Too long to be an abbreviation.
 _FIRST_INDIC = "\u0900"  # No letter below it forms a cluster with a mark that follows.
 
 
-def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
+def token_spans(
+    line: str, attested: Attestation | None = None, placeholders: bool = False
+) -> list[Span]:
     """Return where each token of a raw line starts and ends, never inside a grapheme cluster.
 
     A word with full stops or hyphens inside stays whole if ``attested(word)`` is not zero, which
-    means that a dictionary or a corpus has it.
+    means that a dictionary or a corpus has it. With ``placeholders``, so do ``%d`` and the like.
 
     >>> token_spans(" Ala,  kot"), token_spans("m.in.", {"m.in"}.__contains__)
     ([(1, 4), (4, 5), (7, 10)], [(0, 4), (4, 5)])
@@ -76,7 +81,7 @@ def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
             places = list(accumulate(map(len, clusters), initial=start))
         at, is_compound = 0, "-" in outline or "." in outline[:-1]
         while at < len(outline) and (token := _TOKEN.match(outline, at)):
-            end = token.end()
+            end = ((placeholders and _PLACEHOLDER.match(outline, at)) or token).end()
             compound = _COMPOUND.match(outline, at) if is_compound else None
             if attested and compound and compound.end() > end:
                 has_stop = "." in compound[0] and outline.startswith(".", compound.end())
@@ -162,7 +167,14 @@ class Tokenizer:
 
         The words of ``runs`` are ids in the vocabulary ``self.spellings``.
         """
-        is_raw = self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
+        return self.split_where(runs, self.are_raw(runs, kind))
+
+    def are_raw(self, runs: Sentences, kind: str) -> Array:
+        """Return whether each line is raw. A guess counts towards the guesses for later lines."""
+        return self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
+
+    def split_where(self, runs: Sentences, is_raw: Array) -> Tokenized:
+        """Tokenize as `split` does, given whether each line is raw."""
         (words, offsets), sizes = runs, np.ones(len(runs.words), np.int32)
         is_glued = np.zeros(len(words), np.int8)
         if is_raw.any():
@@ -200,7 +212,7 @@ class Tokenizer:
         self._splits = np.append(self._splits, np.full(missing, -1))
         new = np.unique(runs[self._splits[runs] < 0])
         texts = named(self.spellings.words, new)
-        is_word = np.fromiter(map(str.isalpha, texts), np.bool_, len(texts))  # These stay whole.
+        is_word = np.fromiter(map(_is_plain_word, texts), np.bool_, len(texts))
         pieces_by_run = list(map(self._pieces_of, compress(texts, (~is_word).tolist())))
         pieces, words = list(chain.from_iterable(pieces_by_run)), new[is_word]
         ids = self.spellings.add(text for text, _ in pieces)
@@ -241,13 +253,18 @@ def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]
     return [(run[start:end], end == following) for (start, end), (following, _) in pairs]
 
 
+def _is_plain_word(text: str) -> bool:
+    """Return whether a string is one that no tokenizer splits."""
+    return text.isalpha() and (text.isascii() or max(text) < _FIRST_INDIC)
+
+
 def _simplified(run: str) -> str:
     """Replace the word before trailing punctuation by a stand-in: "hares," becomes "word,".
 
     Such strings all split alike, so they can share a cache entry. Others are returned unchanged.
     """
     word = run.rstrip('.,:;!?")“”')
-    is_plain = len(word) >= len(_STAND_IN) and word.isalpha() and word[-1] < _FIRST_INDIC
+    is_plain = len(word) >= len(_STAND_IN) and _is_plain_word(word)
     return _STAND_IN + run[len(word) :] if is_plain else run
 
 

@@ -2,13 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch):
-    """An empty working folder."""
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-@pytest.fixture
 def small_parts(monkeypatch):
     """Tables in files are read a few rows at a time."""
     monkeypatch.setattr("features.tables.csv_file.BLOCK_BYTES", 1000)

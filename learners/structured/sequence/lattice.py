@@ -10,7 +10,8 @@ A path's score is a sum of three kinds of weights:
 - each edge feature of two neighbouring labels, paired with its *edge context*, if any, which is a
   feature of the second label's position.
 
-Features are indicators, in tables of a fixed width where the hash 0 fills unused places.
+Features are in tables of a fixed width, where the hash 0 fills unused places. Only contexts can
+have values.
 """
 
 from __future__ import annotations
@@ -48,6 +49,8 @@ class Labels(NamedTuple):
     width: int  # A multiple of ROW_STEP, above every attribute.
     edge_classes: Array  # int32 (labels,), each label's row and column in `edges`
     edges: Array  # uint32 (classes, classes, edge features), from the left class to the right
+    #: Whether features, here and in lattices, are the indices of their weights and not hashes.
+    is_indexed: bool = False
 
     @classmethod
     def of(
@@ -112,6 +115,8 @@ class Lattice(NamedTuple):
     edge_contexts: Array
     #: float32 (candidates,), added to their scores as they are, such as another model's; or empty.
     priors: Array = np.empty(0, np.float32)
+    #: float32, the value of each of the `contexts`; or empty, if all are 1.
+    values: Array = np.empty((0, 0), np.float32)
 
     @classmethod
     def of(
@@ -179,6 +184,11 @@ class Lattice(NamedTuple):
             raise InputError("contexts need a row for each position, features for each candidate")
         if self.priors.dtype != np.float32 or self.priors.shape not in [(0,), (candidates,)]:
             raise InputError("priors need a float32 for each candidate")
+        if self.values.dtype != np.float32 or self.values.shape not in [
+            (0, 0),
+            self.contexts.shape,
+        ]:
+            raise InputError("values need a float32 for each context")
         if self.edge_contexts.shape[1] > labels.edges.shape[2]:
             raise InputError("there are more edge contexts than edge features")
 
@@ -196,6 +206,15 @@ class Beam(NamedTuple):
     width: int = 12
     window: float = math.inf
 
+    def as_settings(self) -> dict[str, Any]:
+        return {"width": self.width, "window": self.window if math.isfinite(self.window) else None}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Beam:
+        return cls(
+            settings["width"], math.inf if settings["window"] is None else settings["window"]
+        )
+
 
 class Trellis(NamedTuple):
     """A `Trellis` holds the scratch arrays for searching one sequence.
@@ -205,6 +224,7 @@ class Trellis(NamedTuple):
 
     scores: Array  # float32, of each candidate by itself
     slots: Array  # int64, the rows of one position's contexts
+    values: Array  # float32, those contexts' values, or empty
     sums: Array  # float32, by attribute
     gold: Array  # int64 (positions,), a candidate that the beam must keep, or -1
     counts: Array  # int64 (positions,), of states
@@ -224,6 +244,7 @@ class Trellis(NamedTuple):
         return cls(
             np.empty(candidates, np.float32),
             np.empty(lattice.contexts.shape[1], np.int64),
+            np.empty(lattice.values.shape[1], np.float32),
             np.zeros(labels.width + 1, np.float32),
             np.full(length, -1, np.int64),
             np.empty(length, np.int64),
@@ -249,6 +270,14 @@ class SearchSpace(NamedTuple):
 
 
 @jit
+def slot_for(space: SearchSpace, feature: np.uint32) -> Any:
+    """Return the index of a feature's weight, or of the first weight in a context's row."""
+    if space.labels.is_indexed:
+        return np.int64(feature)
+    return slot_of(space.weights, space.labels.width, feature)
+
+
+@jit
 def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
     """Find where the weights of each of a position's features start, and return how many it found.
 
@@ -259,7 +288,9 @@ def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> i
     dropped_below = np.int64(dropout * 65536)
     for column in range(contexts.shape[1]):
         context = contexts[position, column]
-        space.trellis.slots[count] = slot_of(space.weights, space.labels.width, context)
+        space.trellis.slots[count] = slot_for(space, context)
+        if len(space.trellis.values):
+            space.trellis.values[count] = space.lattice.values[position, column]
         lot = ((context ^ salt) * 0x2C1B3C6D >> 16) & 0xFFFF
         count += (context != 0) & (lot >= dropped_below)
     return count
@@ -272,10 +303,10 @@ def _prefetch_position(space: SearchSpace, position: int) -> None:
     if last - first > 1:
         for column in range(lattice.contexts.shape[1]):
             context = lattice.contexts[position, column]
-            prefetch_row(weights, width, slot_of(weights, width, context))
+            prefetch_row(weights, width, slot_for(space, context))
         for candidate in range(first, last):
             for column in range(lattice.features.shape[1]):
-                prefetch(weights, slot_of(weights, width, lattice.features[candidate, column]))
+                prefetch(weights, slot_for(space, lattice.features[candidate, column]))
 
 
 @jit
@@ -295,7 +326,9 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
             trellis.scores[first - base] = 0
             continue
         rows = find_rows(space, position, dropout, salt)
-        sum_rows(weights, labels.width, trellis.slots[:rows], trellis.sums, ROW_PART)
+        sum_rows(
+            weights, labels.width, trellis.slots[:rows], trellis.values, trellis.sums, ROW_PART
+        )
         for candidate in range(first, last):
             score = lattice.priors[candidate] if len(lattice.priors) else np.float32(0)
             label = lattice.labels[candidate]
@@ -304,7 +337,7 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
             for column in range(lattice.features.shape[1]):
                 feature = lattice.features[candidate, column]
                 if feature:
-                    score += weights[slot_of(weights, labels.width, feature)]
+                    score += weights[slot_for(space, feature)]
             trellis.scores[candidate - base] = score
 
 
@@ -320,7 +353,7 @@ def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: 
         return -1
     if column < space.lattice.edge_contexts.shape[1]:
         feature = interact(feature, space.lattice.edge_contexts[position, column])
-    return slot_of(space.weights, space.labels.width, feature)
+    return slot_for(space, feature)
 
 
 @jit

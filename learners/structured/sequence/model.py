@@ -7,12 +7,14 @@ proportion to their probabilities.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, jit, kernel
+from features.spans import are_below
 from learners.model_file import StoredModel
 from learners.structured.sequence.lattice import (
     Beam,
@@ -25,6 +27,7 @@ from learners.structured.sequence.lattice import (
     find_rows,
     score_candidates,
     search,
+    slot_for,
     sum_paths,
 )
 from learners.structured.weights import (
@@ -76,8 +79,12 @@ def _sum_edges(weights: Array, labels: Labels, sums: Array) -> None:
     for left in range(len(sums)):
         for right in range(len(sums)):
             for feature in labels.edges[left, right]:
-                if feature:
-                    sums[left, right] += weights[slot_of(weights, labels.width, feature)]
+                slot = (
+                    np.int64(feature)
+                    if labels.is_indexed
+                    else slot_of(weights, labels.width, feature)
+                )
+                sums[left, right] += weights[slot] if feature else np.float32(0)
 
 
 def prepare(
@@ -90,6 +97,12 @@ def prepare(
     lattice.check(labels)
     if len(weights) <= labels.width:
         raise InputError("the weights have no room for a row")
+    tables = labels.edges, lattice.contexts, lattice.features
+    if labels.is_indexed and (
+        lattice.edge_contexts.shape[1]
+        or not all(are_below(table, len(weights) - labels.width) for table in tables)
+    ):
+        raise InputError("indexed features must lie inside the weights, and have no edge contexts")
     beam = Beam(int(beam.width), float(beam.window))
     if not (beam.width >= 1 and beam.window >= 0):
         raise InputError("a beam needs a width of 1 or more, and a window of 0 or more")
@@ -143,15 +156,12 @@ class SequenceModel(NamedTuple):
 
     def to_stored(self) -> StoredModel:
         """Return the weights and the beam. The caller must store or rebuild the labels."""
-        window = self.beam.window if np.isfinite(self.beam.window) else None
-        settings = {"width": self.beam.width, "window": window}
-        return StoredModel("sequence", settings, {"weights": self.weights})
+        return StoredModel("sequence", self.beam.as_settings(), {"weights": self.weights})
 
     @classmethod
     def from_stored(cls, stored: StoredModel, labels: Labels) -> SequenceModel:
-        width, window = stored.settings["width"], stored.settings["window"]
         weights = checked_weights(stored.arrays["weights"], labels.width)
-        return cls(weights, labels, Beam(width, np.inf if window is None else window))
+        return cls(weights, labels, Beam.from_settings(stored.settings))
 
 
 LEARNERS = ("perceptron", "crf")
@@ -230,7 +240,7 @@ def _share_best_path(space: SearchSpace, length: int) -> None:
 def _update_candidates(
     space: SearchSpace, updater: _Updater, start: int, at: int, salt: int
 ) -> None:
-    weights, labels, lattice, trellis = space.weights, space.labels, space.lattice, space.trellis
+    labels, lattice, trellis = space.labels, space.lattice, space.trellis
     by_attribute, tolerance, is_wrong = updater.by_attribute, updater.training.tolerance, False
     for place in range(trellis.counts[at]):
         candidate = trellis.candidates[at, place]
@@ -242,13 +252,14 @@ def _update_candidates(
             for column in range(lattice.features.shape[1]):
                 feature = lattice.features[candidate, column]
                 if feature:
-                    _step(updater, slot_of(weights, labels.width, feature), gradient)
+                    _step(updater, slot_for(space, feature), gradient)
     if is_wrong:
         rows = find_rows(space, start + at, updater.training.dropout, salt)
         for attribute in range(labels.width):
             if abs(by_attribute[attribute]) > tolerance:
                 for row in range(rows):
-                    _step(updater, trellis.slots[row] + attribute, by_attribute[attribute])
+                    value = trellis.values[row] if len(trellis.values) else np.float32(1)
+                    _step(updater, trellis.slots[row] + attribute, by_attribute[attribute] * value)
             by_attribute[attribute] = 0
 
 
@@ -307,7 +318,7 @@ class SequenceLearner:
     """A `SequenceLearner` learns from a sequence at a time, as ``"perceptron"`` or ``"crf"``.
 
     It has ``2 ** bits`` weights, searches with the ``beam``, updates as ``training`` says, and
-    shuffles by the ``seed``.
+    shuffles by the ``seed``. For indexed features, give the table's ``size`` in place of ``bits``.
 
     >>> lattice = Lattice.full([0, 2], np.array([[11], [12]]), label_count=2)
     >>> learner = SequenceLearner(Labels.plain(2), bits=10)
@@ -324,6 +335,8 @@ class SequenceLearner:
         beam: Beam = Beam(),  # noqa: B008 (immutable)
         training: UpdateOptions = UpdateOptions(),  # noqa: B008
         seed: int = 0,
+        *,
+        size: int | None = None,
     ) -> None:
         if learner not in LEARNERS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
@@ -336,7 +349,7 @@ class SequenceLearner:
         self.training = UpdateOptions(
             float(rate), float(margin), float(dropout), bool(adaptive), max(float(tolerance), 1e-7)
         )
-        self.weights = AveragedWeights.zeros(table_size(bits, labels.width))
+        self.weights = AveragedWeights.zeros(size or table_size(bits, labels.width))
         self._squares = np.full(len(self.weights.current), 0.1, np.float32)
         self._random = np.random.default_rng(seed)
 
@@ -357,6 +370,21 @@ class SequenceLearner:
         order = self._random.permutation(lattice.numbers(sequences))
         parts = np.split(order, range(_SEQUENCES_PER_CALL, len(order), _SEQUENCES_PER_CALL))
         return sum(_learn(space, updater, correct, part) for part in parts)
+
+    def penalise(self, l1: float, l2: float, scales: Callable[[Array], Array]) -> None:
+        """Take one step against the penalty ``l1 * |w| + l2 * w ** 2``, where w is weight / scale.
+
+        Call this after each pass. The step is proximal, so it sets some weights to exactly 0.
+        ``scales`` gives the scale of the weights at the given indices.
+        """
+        current, stamped, steps = self.weights
+        used = np.flatnonzero(current)
+        old, rate = current[used], self.training.rate
+        rates = rate / np.sqrt(self._squares[used]) if self.training.adaptive else rate
+        scale = scales(used)
+        sizes = (np.abs(old) - rates * l1 / scale).clip(0) / (1 + 2 * rates * l2 / scale**2)
+        current[used] = np.copysign(sizes, old)
+        stamped[used] += steps[0] * (current[used] - old).astype(float)
 
     def model(self) -> SequenceModel:
         """Return a model with the averaged weights so far. Learning can go on."""

@@ -8,8 +8,8 @@ import pytest
 
 from features.errors import InputError
 from smt.corpus import Corpus, read_corpus
-from smt.corpus.annotation import token_chunks
 from smt.corpus.corpus import FIELDS, factors
+from smt.segmentation.inputs import token_chunks
 from smt.text.punctuation import looks_raw
 from smt.text.tokenizer import token_spans
 from smt.text.vocabulary import Coded, Vocabulary

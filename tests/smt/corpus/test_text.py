@@ -8,7 +8,7 @@ import regex
 from features.errors import InputError
 from features.hashing import padded
 from smt.corpus import Corpus
-from smt.corpus.annotation import token_chunks
+from smt.segmentation.inputs import token_chunks
 from smt.text.punctuation import looks_raw
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenizer, token_spans, word_spans

@@ -107,7 +107,7 @@ def test_what_is_given_is_obeyed_and_the_rest_agrees(inflector, text, expected):
         ("żaba/subst:sg/Case=Ins|Case=Gen", "żabą", "both as Ins and as Gen"),
         ("wczoraj/ADV/Degree=Cmp", "wczoraj", "does not inflect it"),
         ("znać/praet:sg:f:pri być/aglt:sg:sec:nwok", "znała ś", "another person"),
-        ("nowa~szkoła/subst:sg:gen", "nowa szkoły", "only its last word"),
+        ("xqa~szkoła/subst:sg:gen", "xqa szkoły", "only its last word"),
     ],
 )
 def test_what_cannot_be_had_is_reported_and_the_rest_is_obeyed(inflector, text, form, cause):

@@ -37,10 +37,8 @@ def is_projective_tree(heads):
 
 def test_it_learns_a_grammar_and_survives_a_file(parser, tmp_path):
     parser.save(tmp_path / "model")
-    assert Parser.load(tmp_path / "model").evaluate(treebank(50, seed=1)) == {
-        "uas": 100,
-        "las": 100,
-    }
+    scores = Parser.load(tmp_path / "model").evaluate(treebank(50, seed=1))
+    assert scores["uas"] == scores["las"] == 100
 
 
 def test_the_oracle_reaches_any_projective_tree():

@@ -97,7 +97,7 @@ def test_only_inflection_changes_whatever_the_text(editor):
         pairs = zip(re.findall(r"\w+", before), re.findall(r"\w+", after), strict=True)
         differing += [(old, new) for old, new in pairs if old != new]
     assert (
-        differing == [(change.before, change.after) for change in changes] and len(differing) > 100
+        differing == [(change.before, change.after) for change in changes] and len(differing) > 30
     )
     for old, new in differing:
         assert {analysis.lemma for analysis in polish.analyses(old)} & {

@@ -73,7 +73,9 @@ def test_dev_and_test_may_have_fewer_columns():
     lines = []
     trained = Tagger(epochs=2, log=lines.append).fit(treebank(150), only(treebank(9, 1), "xpos"))
     assert "epoch 2: tag accuracy 100.00 on held-out data" in lines
-    assert trained.evaluate(only(treebank(9, 2), "upos")) == {"upos": 100}
+    assert trained.evaluate(only(treebank(9, 2), "upos")) == dict.fromkeys(
+        ("tokens", "sentences", "words", "upos"), 100
+    )
 
 
 def test_the_unigram_tagger_gives_unseen_words_a_valid_upos():

@@ -1,0 +1,1 @@
+"""This package cuts text into a treebank's sentences and words, and scores such cuts."""
