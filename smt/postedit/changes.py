@@ -163,7 +163,8 @@ def _is_governed_nearby(
     if word.is_a(classes.verb):
         return not starts_late and before.is_a(classes.noun) and before.tag.case == "nom"
     is_object = before.is_a(classes.verb) and not (starts_late and word.tag.case == "gen")
-    return is_object or before.is_a(classes.preposition)
+    is_in_phrase = before.is_a(classes.noun) and at > 1 and words[at - 2].is_a(classes.preposition)
+    return is_object or is_in_phrase or before.is_a(classes.preposition)
 
 
 def changes_of(
