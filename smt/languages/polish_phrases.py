@@ -36,6 +36,12 @@ _RARE = re.compile(r"daw|przest|arch|rzad|gwar|niepopr|indyw|slang|środ|pot\.|p
 _GENDERS = ("m3", "m1", "f", "n", "m2")
 #: A noun of these genders may be a title that a name follows.
 _TITLE_GENDERS = ("m1", "f")
+_AFTER_NUMBERS = {"raz": "razy", "procent": "procent"}
+_DATE = re.compile(
+    r"\s*\d\d?\.? +(stycznia|lutego|marca|kwietnia|maja|czerwca|lipca|sierpnia|września"
+    r"|października|listopada|grudnia)\b",
+    re.IGNORECASE,
+)
 _COURTESY_TITLES = ("pan", "pani")
 _ADJECTIVE_ENDINGS = ("ski", "cki", "dzki", "wy", "ny", "ska", "cka", "owa", "lna", "czna")
 #: An unknown word is inflected like the word of the first of these endings that it has.
@@ -223,7 +229,8 @@ class _Parser:
         if is_name:
             is_known = FIRST_NAME in head.name or _PLACE in head.name
             score += -3 if not word.is_capitalised else 0.2 if is_known else -0.4
-            score -= 0.5 * (head.tag.number == "pl")
+            score += 0.05 * (FIRST_NAME in head.name)
+            score -= 0.5 * (head.tag.number == "pl" and head.tag.rest != "pt")
         if word.is_indeclinable(head):
             score += 0.5 if word.text.isupper() and SURNAME not in head.name else -1.5
         for following in self._words[self._at + 1 : self._at + 2]:
@@ -288,7 +295,13 @@ class _Parser:
             if _is_preposition(word):
                 complements.append(word)
             elif is_named and not complements and (reading := _name_part(word, noun)):
-                self._add(at, reading, 2 if SURNAME in reading.name else 1.2, noun)
+                is_hers = FIRST_NAME in reading.name and reading.tag.gender != noun.gender
+                score = 2 if SURNAME in reading.name else 1.5
+                self._add(
+                    at, reading, score - 3 * (is_hers and FIRST_NAME not in self._head.name), noun
+                )
+            elif is_named and is_next and (reading := word.best(_is_family)):
+                self._add(at, reading, 1, reading.tag)
             elif (reading := _modifier(word, noun)) and self._is_modifier(word, complements):
                 self._add(at, reading, 1.5 if not complements else 0.3, noun)
             elif is_hyphenated and (reading := _second_half(word, noun)):
@@ -359,6 +372,11 @@ class _Parser:
 
 def _is_subject(reading: _WordReading) -> bool:
     return reading.is_noun and reading.tag.case == "nom" and reading.rarity < 1
+
+
+def _is_family(reading: _WordReading) -> bool:
+    """Return whether a reading is a surname in the plural, as in Jan i Anna Kowalscy."""
+    return SURNAME in reading.name and reading.tag[1:4] == ("pl", "nom", "m1")
 
 
 def _second_half(word: _PhraseWord, first: Tag) -> _WordReading | None:
@@ -457,6 +475,8 @@ def _spelled(
             number, case = counted(request.quantity, case, member.noun)
             number = "pl" if member.noun.rest == "pt" else number
         form = _form(word.text, member, number, case)
+        if request.quantity is not None and (number, case) == ("pl", "gen"):
+            form = _AFTER_NUMBERS.get(word.text, form)
         if form is None:
             doubts.append(f"'{word.text}' has no {number} {case}, so it keeps its number")
             form = _form(word.text, member, member.noun.number, case) or word.text
@@ -472,6 +492,8 @@ def inflect_phrase(text: str, request: WantedForm) -> InflectedPhrase:
     words = tuple(_words(text))
     if len(words) > _LONGEST_PHRASE:
         raise InputError(f"a phrase may have {_LONGEST_PHRASE} words and marks, not {len(words)}")
+    if _DATE.match(text):  # The day is in digits, and the month is its complement.
+        return InflectedPhrase(text, [])
     parses = _parses(words, "nom")
     if (not parses or parses[0].score < 0) and (phrase := _with_numeral(text, words, request.case)):
         return phrase

@@ -17,11 +17,13 @@ from smt.morphology import Dictionary, Tag, parse_tag
 _PARTITIVE_VERBS = """dać dawać podać dodać dodawać kupić dokupić nalać dolać wlać nasypać dosypać
     wsypać ukroić odkroić nałożyć dołożyć przynieść przywieźć pożyczyć wziąć nabrać zjeść wypić
     zostawić zrobić zaparzyć ugotować zagotować chcieć""".split()  # noqa: SIM905
-#: These verbs take the genitive, though they have a passive.
-_GENITIVE_VERBS = """użyć używać szukać poszukać poszukiwać potrzebować wymagać żądać zażądać
-    oczekiwać dokonać dokonywać udzielić udzielać uniknąć unikać dotyczyć słuchać wysłuchać uczyć
-    nauczyć pilnować bronić strzec doznać odmówić zabronić zakazać pozbawić dostarczyć dostarczać
-    próbować spróbować dotknąć sięgać sięgnąć dożyć życzyć zapomnieć""".split()  # noqa: SIM905
+#: These verbs surely take the accusative. Many others take the genitive: brakuje 4 plików.
+_ACCUSATIVE_VERBS = """mieć posiadać zawierać widzieć zobaczyć znaleźć odnaleźć wykryć wybrać
+    zaznaczyć usunąć usuwać skasować skopiować kopiować przenieść pobrać pobierać wysłać wysyłać
+    przesłać otrzymać dostać odebrać zapisać wczytać załadować zaimportować wyeksportować utworzyć
+    stworzyć zmienić przetworzyć zainstalować zaktualizować otworzyć zamknąć pominąć przywrócić
+    zastąpić wyświetlić dodać kupić sprzedać zamówić przeczytać napisać zdobyć
+    stracić""".split()  # noqa: SIM905
 #: With się these verbs have a subject. Others may be impersonal: książki czyta się szybko.
 _REFLEXIVE_VERBS = """bawić śmiać uśmiechać uśmiechnąć cieszyć modlić starać kłócić spieszyć
     śpieszyć zgadzać zgodzić pojawiać pojawić""".split()  # noqa: SIM905
@@ -56,7 +58,6 @@ def _after_count(words: Sequence[TaggedWord], at: int, dictionary: Dictionary) -
         or head == len(words)
         or words[head].tag[:2] != ("subst", "pl")
         or not verb.is_a(CLASSES.verb)
-        or verb.lemma in _GENITIVE_VERBS
         or any(word.lemma in WORDS.reflexive for word in words)
         or not (verb.lemma == "mieć" or _has_passive(verb, dictionary))
     ):
@@ -66,7 +67,8 @@ def _after_count(words: Sequence[TaggedWord], at: int, dictionary: Dictionary) -
     kinds = {tag.rest for tag in readings if tag.word_class == "subst"}  # Such as collective.
     rest = kinds.pop() if len(kinds) == 1 else ""
     number, case = counted(int(digits), "acc", noun._replace(rest=rest))
-    if number != "pl" or noun.case not in ("nom", "acc", "gen"):
+    is_sure = case == "gen" or verb.lemma in _ACCUSATIVE_VERBS
+    if not is_sure or number != "pl" or noun.case not in ("nom", "acc", "gen"):
         return {}
     trailing = takewhile(lambda word: word.tag[:4] == ("adj", *noun[1:4]), words[head + 1 :])
     places = range(at, head + 1 + len([*trailing]))

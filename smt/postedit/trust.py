@@ -31,7 +31,7 @@ _SHARE_IN_WEIGHTS, _SHARE_IN_BIAS = 0.7, 0.1
 _MOST_OUTNUMBERED = 6
 _RIDGE = 2.0
 #: This evidence counts the neighbours in contexts that the target-side text lacks, past a few.
-STRANGENESS, _FEW_STRANGE = "strange neighbours", 1.5
+STRANGENESS, _FEW_STRANGE = "strange neighbours", 1.25
 
 
 def logarithm(probabilities: Array) -> Array:

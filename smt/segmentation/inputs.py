@@ -65,7 +65,7 @@ def _lines(
         runs = Sentences.of(lines, tokenizer.spellings)
         is_raw = tokenizer.are_raw(runs, kind)
         comments = [
-            f"# sent_id = {number}\n# text = {line.strip()}".replace("\r", " ")
+            f"# sent_id = {number}\n# text = {' '.join(line.strip().splitlines())}"
             for number, line in enumerate(lines, first_line)
         ]
         if segmenter and is_raw.any():
@@ -137,8 +137,10 @@ def _paragraph_chunks(blocks: Iterable[LineBlock]) -> Iterator[str]:
         if not cut and sum(map(len, held)) > BLOCK_BYTES:
             cuts = range(len(held), 0, -1)
             cut = next((at for at in cuts if held[at - 1].rstrip().endswith(".")), len(held))
-        yield "\n".join([*held[:cut], ""])
-        del held[:cut]
+        if cut:  # The next line's indentation belongs to the gap that this part ends with.
+            indents = [line[: len(line) - len(line.lstrip())] for line in held[cut : cut + 1]]
+            yield "\n".join([*held[:cut], "".join(indents)])
+            del held[:cut]
     yield "\n".join([*held, ""])
 
 

@@ -23,16 +23,14 @@ from smt.tagging.tagset import Tagset, commonest_attributes
 from smt.templates import HERE, TemplateSet, hash_tables
 from smt.text.sentences import Sentences
 
-#: In the same time, a small network that makes many passes beats a large one that makes few.
 _OPTIONS = NetworkOptions(
-    inputs=64,
-    units=48,
-    hidden=128,
-    dropout=0.1,
-    feature_dropout=0.33,
+    inputs=96,
+    units=112,
+    hidden=160,
+    dropout=0.18,
+    feature_dropout=0.35,
     rare=8.0,
-    matrix_rate=0.005,
-    embedding_rate=0.025,
+    matrix_rate=0.003,
     decay=0.1,
     cloze=0.05,
 )

@@ -21,9 +21,9 @@ _TAG = r"""
     | \{\\[^{}\n]{0,500}\} | \{[yYcCfFsS]:[^{}\n]{1,64}\}
     | \[/?(?i:[bius]|url|colou?r|size|font|quote|code)(?:=[^\]\n]{0,500})?\]
 """
-_BREAK = r"(?:<|&lt;)(?i:br\ ?/?|/?(?:p|li|div|t[dhr]))(?:>|&gt;) | \\[Nnth]"
+_BREAK = r"(?:<|&lt;)(?i:br\ ?/?|/?(?:p|li|div|t[dhr]))(?:>|&gt;) | \\[Nnth] | &nbsp;"
 _MARKUP = re.compile(rf"(?P<gap>{_BREAK}) | (?P<tag>{_TAG}) | (?P<field>{PLACEHOLDER})", re.VERBOSE)
-_MAY_HAVE_MARKUP = re.compile(r"[<%{$\[\\]|&lt;")
+_MAY_HAVE_MARKUP = re.compile(r"[<%{$\[\\]|&lt;|&nbsp;")
 
 #: Unicode sets these two characters aside for a program's own use, so no text has them.
 IN_TAG, IN_PLACEHOLDER = "\ufdd0", "\ufdd1"

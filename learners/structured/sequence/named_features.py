@@ -53,8 +53,14 @@ def _flattened(position: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
         name = prefix + _text(key)
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{name}:")
+        elif not _is_list(type(value)):
+            yield name, value
+        elif all(isinstance(item, str | bytes) for item in value):
+            yield from ((name, item) for item in value)
         else:
-            yield from ((name, item) for item in (value if _is_list(type(value)) else [value]))
+            raise InputError(
+                f"the feature {name!r} is a list of numbers: give each a key of its own"
+            )
 
 
 def _feature(item: Any) -> tuple[str, float]:

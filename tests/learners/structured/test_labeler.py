@@ -94,7 +94,7 @@ def test_every_scheme_marks_the_same_spans():
         ]
 
 
-@pytest.mark.parametrize("value", [None, np.nan, 1e30])
+@pytest.mark.parametrize("value", [None, np.nan, 1e30, [0.5, 2]])
 def test_a_value_that_is_no_number_is_refused(value):
     with pytest.raises(InputError, match="the feature 'size'"):
         SequenceLabeler().fit([[{"size": value}]], [["O"]])

@@ -94,7 +94,7 @@ def sentence(text):
         ("usunięto 25/num pliki/subst:pl:acc", 2, ("pl", "gen")),
         ("usunięto 22/num studentów/subst:pl:gen", 2, ("pl", "gen")),
         ("nie/qub usunięto 22/num plików/subst", 3, None),
-        ("użyto 22/num plików/subst", 2, None),
+        ("brakuje 22/num plików/subst", 2, None),
         ("do/prep 22/num plików/subst", 2, None),
         ("dzieci/subst:pl bawi/fin się", 1, ("pl", "")),
         ("dzieci/subst:pl bawi/fin zabawka/subst", 1, None),

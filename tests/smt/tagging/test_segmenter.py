@@ -98,10 +98,10 @@ def test_any_text_can_be_rebuilt(parser):
 
 def test_the_command_streams_paragraphs_and_splits_raw_lines(parser, leveret_smt, monkeypatch):
     parser.save("model")
-    text = "Marie parle du vin.  Marie rêve\nau chat!\n\n" * 3
+    text = "Marie parle du vin.  Marie rêve\nau chat!\n\n  " * 3 + "Fin.\n"
     Path("text").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     printed = leveret_smt("parser", "apply", "model", "text", "--input", "paragraphs").stdout
-    assert rebuilt(printed) == text and printed.count("# newpar") == 3
+    assert rebuilt(printed) == text and printed.count("# newpar") == 4
     monkeypatch.setattr("smt.text.lines.BLOCK_BYTES", 10)
     chunks = inputs.token_chunks("text", Vocabulary(), "paragraphs", segmenter=parser.segmenter_)
     assert rebuilt("".join(corpus.conllu() for corpus, _ in chunks)) == text
