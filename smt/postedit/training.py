@@ -223,7 +223,7 @@ _MOST_HARM = 0.003
 #: A model that has seen no other text does several times this harm outside its lists' domain.
 _MOST_HARM_WITHOUT_TEXT = 0.001
 #: References are free translations, so their source often calls for another tense or person.
-_MOST_HARM_WITH_SOURCE = 0.015
+_MOST_HARM_WITH_SOURCE = 0.011
 #: A decoder copies phrases from its training text, and good text does not. Correct text with a
 #: source is too scarce to learn this weight from, so it was set on a neural system's output.
 _TRUST_IN_STRANGE = -1.0
