@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import smt
+from bench.phrases import scores
 from features.errors import InputError
 
 pytest.importorskip("morfeusz2")
@@ -114,3 +115,8 @@ def test_the_trained_inflector_keeps_a_name_together(toy_corpus):
     ]
     expected = [["Adama", "Mickiewicza"], ["we", "Wrocławiu"], ["Bielsku-Białej"]]
     assert inflector.predict(sentences) == expected
+
+
+def test_the_phrases_of_a_treebank(shared_data):
+    counts = scores(shared_data / "polish/pdb-dev.conllu.gz")["all"]
+    assert counts["right"] > 0.97 * counts["phrases"] > 5000
