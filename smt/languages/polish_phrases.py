@@ -505,10 +505,24 @@ def inflect_phrase(text: str, request: WantedForm) -> InflectedPhrase:
         return InflectedPhrase(text, [f"{cause}, so nothing is changed"])
     ties = (parse for parse in parses if math.isclose(parse.score, parses[0].score, abs_tol=0.11))
     best, *others = (_spelled(text, words, parse, request) for parse in ties)
+    best.doubts.extend(_doubts_about(words, parses[0]))
     if rivals := dict.fromkeys(other.text for other in others if other.text != best.text):
         choices = " or ".join(f"'{rival}'" for rival in rivals)
         best.doubts.append(f"it is ambiguous: '{best.text}' may also be {choices}")
     return best
+
+
+def _doubts_about(words: Sequence[_PhraseWord], parse: _Parse) -> Iterator[str]:
+    """Yield the reasons to doubt a parse, whatever form is wanted of it."""
+    head = parse.members[0]
+    if head.reading.rarity > 1 and words[head.place].best(
+        lambda one: one.is_noun and not one.rarity
+    ):
+        yield f"'{words[head.place].text}' is taken for a rare noun in the nominative"
+    for member in parse.members:
+        for word in words[member.place + 1 : member.place + 2]:
+            if member.noun.gender == "m1" and word.text.istitle() and not word.readings:
+                yield f"the dictionary lacks '{word.text}', so it stays as it is"
 
 
 def _with_numeral(text: str, words: tuple[_PhraseWord, ...], case: str) -> InflectedPhrase | None:
@@ -535,7 +549,11 @@ def phrase_forms(phrase: str, tagset: str) -> list[Form]:
     ('Bielsku-Białej', ('subst:sg:loc:n',))
     """
     forms = []
-    for case in CATEGORIES["case"] if len(phrase) <= _LONGEST_PHRASE else ():
+    for case in (
+        CATEGORIES["case"]
+        if len(_WORD.findall(phrase.replace("-", " - "))) <= _LONGEST_PHRASE
+        else ()
+    ):
         text, doubts, tag = inflect_phrase(phrase, WantedForm(case))
         if doubts or tag is None:
             return []

@@ -28,6 +28,7 @@ from smt.text.vocabulary import named, unescape
 _BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
 #: In a part of a sentence, the margin is raised by this share of its distance from 1.
 _CAUTION = 1 / 3
+_REACH = 50  # Rules look this many words away, so that a very long line takes linear time.
 _SENTENCE_END = regex.compile(r"[.!?…:][\s\p{Quotation_Mark})\]]*$")
 #: Truecased output starts in lower case too, but it is tokenized.
 _LATE_START = regex.compile(r"\W*\p{Ll}(?!.* [.!?]\W*$)")
@@ -91,11 +92,20 @@ class _Line:
         nouns = [word.tag for word in self.words[at + 1 : at + 2] if word.is_a(classes.noun)]
         if is_modifier and nouns and nouns[0][1:4] == new[1:4] != self.words[at].tag[1:4]:
             return True  # An adjective agrees with the next word, whatever else there is.
-        return at not in self._unseen and (is_sure or not self._is_part)
+        if self._is_part and not (
+            is_sure and _is_governed_nearby(*self.around(at), self._starts_late, classes)
+        ):
+            return False
+        return at not in self._unseen
+
+    def around(self, at: int) -> tuple[list[TaggedWord], int]:
+        """Return the words that rules may look at for a word, and its place among them."""
+        start = max(at - _REACH, 0)
+        return self.words[start : at + _REACH], at - start
 
     @functools.cached_property
     def _unseen(self) -> set[int]:
-        """Return the words whose forms may depend on what the models do not see."""
+        """Return the words whose forms may depend on a placeholder."""
         classes = self._reader.paradigms.language.classes
         unseen = set[int]()
         if IN_PLACEHOLDER in self.text:
@@ -103,11 +113,6 @@ class _Line:
             for at, (end, start) in enumerate(zip(ends, [*self.starts, len(self.text)])):
                 if IN_PLACEHOLDER in self.text[end:start]:
                     unseen.update(_beside_placeholder(self.words, at, classes))
-        if self._is_part:
-            late, places = self._starts_late, range(len(self.words))
-            unseen.update(
-                at for at in places if not _is_governed_nearby(self.words, at, late, classes)
-            )
         return unseen
 
     @functools.cached_property
@@ -176,10 +181,8 @@ def changes_of(
     ``margin``, and nothing forbids it.
     """
     paradigms, words = reader.paradigms, drafts.words
-    rules, line_at = (
-        paradigms.language.repair_rules(),
-        functools.cache(functools.partial(_Line, reader, drafts)),
-    )
+    rules = paradigms.language.repair_rules()
+    line_at = functools.cache(functools.partial(_Line, reader, drafts))
     accepted = proposals.take(proposals.lead > margin)
     columns = (
         paradigms.spell(accepted.forms),
@@ -190,10 +193,10 @@ def changes_of(
     edits = dict(zip(accepted.tokens.tolist(), zip(*columns)))
     for token in _suspects(rules, paradigms, drafts) if margin < 1 else ():
         sentence = int(owners_at(words.offsets, token))
-        first, line = int(words.offsets[sentence]), line_at(sentence)
-        for at, tag in rules.repairs(line.words, token - first, paradigms.dictionary).items():
-            if form := _form_with(paradigms, line.words[at], tag):
-                edits[first + at] = *form, 1.0, 1.0
+        near, place = line_at(sentence).around(token - int(words.offsets[sentence]))
+        for at, tag in rules.repairs(near, place, paradigms.dictionary).items():
+            if form := _form_with(paradigms, near[at], tag):
+                edits[token - place + at] = *form, 1.0, 1.0
     changes = []
     for token, (form, new_tag, *odds) in sorted(edits.items()):
         sentence = int(owners_at(words.offsets, token))
@@ -210,7 +213,7 @@ def changes_of(
             after != word.form
             and line.allows(at, parse_tag(new_tag), odds[1] > margin + _CAUTION * (1 - margin))
             and _may_change(paradigms, word.form, after, old_tag, may_be_common)
-            and not (odds[0] < 1 and rules.is_grammatical(line.words, at, parse_tag(new_tag)))
+            and not (odds[0] < 1 and rules.is_grammatical(*line.around(at), parse_tag(new_tag)))
         ):
             number = int(drafts.ids[sentence])
             changes.append(Change(number, at, line.written[at], after, old_tag, new_tag, *odds))

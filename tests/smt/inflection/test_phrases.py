@@ -71,6 +71,7 @@ def test_a_count_chooses_the_form(text, case, forms):
     [
         ("zamek", {"case": "gen"}, "ambiguous: 'zamku' may also be 'zamka'"),
         ("nowy blurk", {"case": "gen"}, "lacks 'blurk'"),
+        ("Jan Blurko", {"case": "gen"}, "lacks 'Blurko'"),
         ("idzie", {"case": "gen"}, "no noun"),
         ("nożyczki", {"number": "sg"}, "no sg nom"),
     ],
