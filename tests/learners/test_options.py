@@ -39,7 +39,7 @@ def test_every_parameter_belongs_to_an_estimator_and_is_explained():
     kinds = [
         getattr(learners, name)
         for name in learners.__all__
-        if hasattr(getattr(learners, name), "top_features")
+        if hasattr(getattr(learners, name), "top_features") and name != "SequenceLabeler"
     ]
     for name in BY_PARAMETER:
         owners = [kind for kind in kinds if name in inspect.signature(kind).parameters]

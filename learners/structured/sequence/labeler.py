@@ -188,23 +188,23 @@ class SequenceLabeler(Model):
                 raise InputError(f"spans need labels such as B-NP, I-NP and O, not {label!r}")
         return span_scores(found, gold, offsets).f1
 
-    def top_features(self, k: int = 10) -> dict[str, list[tuple[str, float]]]:
-        """Return, for each label, the ``k`` features that favour it most, with their weights."""
+    def top_features(self, count: int = 10, *, label: Any = None) -> list[tuple[str, float]]:
+        """Return the names and weights of the ``count`` strongest features, of either sign.
+
+        Each name ends in its label, as in "word:York[I-LOC]", unless ``label`` picks one label.
+        """
         self.require_fitted()
         if self._starts is None:
             raise InputError("this labeler is from a release that kept no names: fit it again")
-        names, count = list(self._starts), len(self.classes_)
-        table = self.model_.weights[_row_starts(1, count) :][: len(names) * count].reshape(
-            -1, count
-        )
-        return {
-            label: [
-                (names[row], float(column[row]))
-                for row in np.argsort(-column, kind="stable")[: max(k, 0)]
-                if column[row] > 0
-            ]
-            for label, column in zip(self.classes_, table.T)
-        }
+        if label is not None and label not in self.classes_:
+            raise InputError(f"the label {label!r} is not among the labeler's classes_")
+        names, width = list(self._starts), len(self.classes_)
+        weights = self.model_.weights[_row_starts(1, width) :][: len(names) * width]
+        slots = np.flatnonzero(weights)
+        slots = slots if label is None else slots[slots % width == self.classes_.index(label)]
+        slots = slots[np.argsort(-np.abs(weights[slots]), kind="stable")[: max(count, 0)]]
+        endings = [f"[{name}]" * (label is None) for name in self.classes_]
+        return [(names[at // width] + endings[at % width], float(weights[at])) for at in slots]
 
     def _stored(self) -> StoredModel:
         settings: dict[str, Any] = {"learner": self.learner, "classes": self.classes_}

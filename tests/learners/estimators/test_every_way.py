@@ -51,7 +51,9 @@ NEED_HELD_OUT_DATA = {"holdout", "sweep", "tune", "validation"}
 
 def test_the_table_of_estimators_is_complete():
     exported = {name: getattr(learners, name) for name in learners.__all__}
-    assert LABELS.keys() == {name for name in exported if hasattr(exported[name], "top_features")}
+    assert {*LABELS, "SequenceLabeler"} == {
+        name for name in exported if hasattr(exported[name], "top_features")
+    }
 
 
 @pytest.mark.parametrize(

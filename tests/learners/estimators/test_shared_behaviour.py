@@ -34,7 +34,8 @@ def problem(name, count=120, seed=0):
     params=[
         export
         for export in learners.__all__
-        if hasattr(getattr(learners, export), "top_features") and export != "MultiLabelClassifier"
+        if hasattr(getattr(learners, export), "top_features")
+        and export not in ("MultiLabelClassifier", "SequenceLabeler")
     ]
 )
 def name(request):

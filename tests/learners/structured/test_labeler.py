@@ -68,7 +68,10 @@ def test_l1_keeps_only_the_features_that_matter(tmp_path):
         sizes.append(Path(tmp_path / "model").stat().st_size)
     loaded = SequenceLabeler.load(tmp_path / "model")
     assert sizes[1] < sizes[0] / 3 and loaded.top_features() == labeler.top_features()
-    assert loaded.top_features(1)["I-X"][0][0] == "size"
+    assert (
+        loaded.top_features(1, label="O")[0][0] == "size"
+        and loaded.top_features(1)[0][0] == "size[O]"
+    )
     is_right = np.equal([*chain(*loaded.predict(held[0]))], [*chain(*held[1])])
     assert loaded.score(*held) == is_right.mean() > loaded.span_f1(*held) > 0.7
 
