@@ -101,12 +101,14 @@ def _after_subject(words: Sequence[TaggedWord], at: int, dictionary: Dictionary)
 
 def _is_grammatical(words: Sequence[TaggedWord], at: int, new: Tag) -> bool:
     """Return whether a word that would leave the genitive is a partitive, or describes one."""
-    nouns = (word for word in words[at:] if not word.is_a(CLASSES.adjective))
-    noun = next(nouns, words[at]).tag
+    start = at - len([*takewhile(lambda word: word.is_a(CLASSES.adjective), words[:at][::-1])])
+    end = at + len([*takewhile(lambda word: word.is_a(CLASSES.adjective), words[at:-1])])
+    noun = words[end].tag
     is_substance = noun.word_class == "subst" and noun.gender not in ("m1", "m2")
+    is_genitive = all(word.tag[1:3] == (noun.number, "gen") for word in words[start : end + 1])
     verbs = [word for word in words[:at] if word.is_a((*CLASSES.verb, *CLASSES.preposition))]
     is_object = bool(verbs) and verbs[-1].lemma in _PARTITIVE_VERBS
-    return is_object and is_substance and words[at].tag.case == "gen" and new.case in ("acc", "nom")
+    return is_object and is_substance and is_genitive and new.case in ("acc", "nom")
 
 
 RULES = RepairRules(_may_break_a_rule, _repairs, _is_grammatical)

@@ -109,4 +109,5 @@ def test_sure_rules_repair_counts_and_subjects(text, at, expected):
 def test_the_partitive_is_grammatical():
     is_grammatical, new = POLISH.repair_rules().is_grammatical, parse_tag("subst:sg:acc:m3")
     assert is_grammatical(sentence("daj/impt chleba/subst:sg:gen"), 1, new)
+    assert not is_grammatical(sentence("daj/impt ten/adj chleba/subst:sg:gen"), 2, new)
     assert not is_grammatical(sentence("widzę/fin chleba/subst:sg:gen"), 1, new)
