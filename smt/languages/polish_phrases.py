@@ -214,7 +214,7 @@ def _name_part(word: _PhraseWord, person: Tag) -> _WordReading | None:
 class _Parser:
     """A `_Parser` finds the words that agree with one reading of one word, as the phrase's head."""
 
-    def __init__(self, words: Sequence[_PhraseWord], at: int, head: _WordReading) -> None:
+    def __init__(self, words: tuple[_PhraseWord, ...], at: int, head: _WordReading) -> None:
         self._words, self._head, self._at = words, head, at
         self.members = [_Member(at, head, head.tag)]
         self.score = self._likelihood()
@@ -341,8 +341,8 @@ class _Parser:
                 word.best(lambda one: one.is_noun and agree(one.tag, title)) if is_title else None
             )
         first_name = word.best(lambda one: FIRST_NAME in one.name and agree(one.tag, title))
-        if first_name and following and (surname := _name_part(following[0], first_name.tag)):
-            is_sure = not (word.may_be_genitive and following[0].may_be_genitive and surname)
+        if first_name and following and _name_part(following[0], first_name.tag):
+            is_sure = not (word.may_be_genitive and following[0].may_be_genitive)
             return first_name if is_sure else None
         if not is_next and self._words[at - 1].text != ".":
             return None
@@ -361,7 +361,7 @@ class _Parser:
             return None
         if not all(word.may_be_genitive or word.has("adj") for word in complements):
             return None
-        parses = _parses(tuple(rest), noun.case)
+        parses = _parses(rest, noun.case)
         if not parses or parses[0].score < -0.9:
             return None
         if complements and rest[parses[0].members[0].place].may_be_genitive:

@@ -46,7 +46,7 @@ from smt.parsing.transitions import (
     find_heads,
     transition_plan,
 )
-from smt.segmentation.inputs import paragraph_corpora, required, segmented
+from smt.segmentation.inputs import segment_text, segmented
 from smt.segmentation.scores import conll_scores
 from smt.segmentation.segmenter import Segmenter
 from smt.tagging import Tagger
@@ -228,7 +228,7 @@ class Parser(Model):
     def segment(self, text: str) -> Corpus:
         """Split text into sentences and words as the treebank did, for `annotate` or `predict`."""
         self.require_fitted()
-        return next(paragraph_corpora(required(self.segmenter_), [text]))
+        return segment_text(self.segmenter_, text)
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
         """Parse the sentences, and return a `Corpus` with the predicted heads and relations.

@@ -57,7 +57,7 @@ class _Line:
     """A `_Line` holds the words of one draft, for the few drafts that may change."""
 
     def __init__(self, reader: DraftReader, drafts: Drafts, at: int) -> None:
-        self._reader, self._drafts, self._at = reader, drafts, at
+        self._reader, self._drafts = reader, drafts
         self._tokens = slice(*drafts.words.offsets[at : at + 2])
         self.text = masked(drafts.lines[at])
         self._plain = unescape(without_fillers(self.text)).strip()

@@ -39,7 +39,9 @@ def token_chunks(
     ``spans`` does.
     """
     if kind == "paragraphs":
-        corpora = paragraph_corpora(required(segmenter), _paragraph_chunks(read_blocks(path)), path)
+        corpora = _paragraph_corpora(
+            _required(segmenter), _paragraph_chunks(read_blocks(path)), path
+        )
         return ((corpus, words_of(corpus, vocabulary)) for corpus in corpora if len(corpus))
     opened = open_any(path)
     if kind == "corpus" or (kind == "auto" and opened.format in ANNOTATED):
@@ -115,7 +117,7 @@ def _commented(
     return Corpus(columns, offsets, source, others=others)
 
 
-def required(segmenter: Segmenter | None) -> Segmenter:
+def _required(segmenter: Segmenter | None) -> Segmenter:
     if segmenter is None:
         raise InputError(
             "this model has not learned where words and sentences end: train it again, on CoNLL-U"
@@ -144,7 +146,7 @@ def _paragraph_chunks(blocks: Iterable[LineBlock]) -> Iterator[str]:
     yield "\n".join([*held, ""])
 
 
-def paragraph_corpora(
+def _paragraph_corpora(
     segmenter: Segmenter, texts: Iterable[str], source: FilePath = "<text>"
 ) -> Iterator[Corpus]:
     """Split consecutive parts of a text into sentences and words, and yield each as a `Corpus`."""
@@ -159,11 +161,16 @@ def paragraph_corpora(
         yield surface.corpus(comments, source)
 
 
+def segment_text(segmenter: Segmenter | None, text: str) -> Corpus:
+    """Split a whole text into sentences and words."""
+    return next(_paragraph_corpora(_required(segmenter), [text]))
+
+
 def segmented(segmenter: Segmenter | None, gold: Corpus, kind: str) -> Corpus:
     """Return a corpus' text cut anew, as ``"paragraphs"`` or as ``"raw"`` lines, for evaluation."""
     if kind not in ("paragraphs", "raw"):
         raise InputError(f"the input is '{kind}', not one of corpus, raw, paragraphs")
-    segmenter, written = required(segmenter), surface_of(gold)
+    segmenter, written = _required(segmenter), surface_of(gold)
     if kind == "raw":
         surface = segmenter.lines(AtomReader(), written.lines(), np.ones(len(gold), bool))
     else:

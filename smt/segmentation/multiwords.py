@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
@@ -176,11 +176,11 @@ class Splitter(NamedTuple):
     @classmethod
     def train(cls, surface: Surface, common_words: Array, seed: int) -> Splitter:
         numbers: dict[SplitRule, int] = {}
-        seen: dict[str, Collection[int]] = defaultdict(set)
+        seen: dict[str, set[int]] = defaultdict(set)
         gold = np.full(len(surface.tokens), -1)
         for at, split in surface.splits.items():
             gold[at] = numbers.setdefault(SplitRule.of(surface.tokens[at], split), len(numbers))
-            seen[_folded(surface.tokens[at])] = {*seen[_folded(surface.tokens[at])], int(gold[at])}
+            seen[_folded(surface.tokens[at])].add(int(gold[at]))
         finder = SplitFinder([*numbers], {token: sorted(rules) for token, rules in seen.items()})
         lattice, positions, rules = finder.lattice(surface, _CONTEXTS, common_words)
         correct = rules == gold[positions].repeat(np.diff(lattice.candidate_offsets))

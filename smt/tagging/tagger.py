@@ -18,7 +18,7 @@ from smt.languages import language_code, language_for
 from smt.morphology import class_of
 from smt.morphology.spelling import fold
 from smt.morphology.tags import in_order
-from smt.segmentation.inputs import paragraph_corpora, required, segmented
+from smt.segmentation.inputs import segment_text, segmented
 from smt.segmentation.scores import conll_scores
 from smt.segmentation.segmenter import Segmenter
 from smt.tagging.chunker import Chunker, chunk_scores
@@ -148,7 +148,7 @@ class Tagger(Model):
     def segment(self, text: str) -> Corpus:
         """Split text into sentences and words as the treebank did, for `annotate` or `predict`."""
         self.require_fitted()
-        return next(paragraph_corpora(required(self.segmenter_), [text]))
+        return segment_text(self.segmenter_, text)
 
     def require_lang(self, lang: str | None) -> None:
         """Raise `InputError` if this tagger is for a language other than ``lang``."""

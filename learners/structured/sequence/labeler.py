@@ -105,10 +105,8 @@ class SequenceLabeler(Model):
         np.maximum.at(scales, features.ids, np.abs(features.values).astype(float))
         scales[scales < 1e-18] = 1
         scaled = features._replace(values=features.values / scales[features.ids])
-        lattice, row_scales = (
-            scaled.lattice(contexts, _row_starts(0, count), count),
-            np.append(1, scales[kept]),
-        )
+        lattice = scaled.lattice(contexts, _row_starts(0, count), count)
+        row_scales = np.append(1, scales[kept])
 
         def scales_at(slots: Array) -> Array:
             return row_scales[((slots - _row_starts(0, count)) // count).clip(0)]
@@ -164,9 +162,8 @@ class SequenceLabeler(Model):
         They are calibrated only if the learner is the CRF.
         """
         lattice = self._lattice(X)
-        model = self.model_._replace(
-            beam=Beam(self.model_.beam.width)
-        )  # A window would give zeros.
+        # The beam's window would give unlikely labels a probability of 0.
+        model = self.model_._replace(beam=Beam(self.model_.beam.width))
         table = model.marginals(lattice).reshape(-1, len(self.classes_))
         return split_spans(table, lattice.sequence_offsets)
 
