@@ -27,6 +27,12 @@ def pytest_runtest_setup(item):
         )
 
 
+@pytest.fixture(autouse=True)
+def _usual_notice(monkeypatch):
+    """A command that a test runs in this process must not make later tests report compiling."""
+    monkeypatch.setattr("features.kernels.cache.notice.is_wanted", None)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
