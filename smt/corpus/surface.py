@@ -6,6 +6,7 @@ A *multiword token*, such as the French ``du``, stands for several: ``de le``.
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
@@ -15,7 +16,7 @@ import numpy as np
 
 from features.files import FilePath
 from features.kernels import Array
-from features.spans import offsets_of, owners_at
+from features.spans import offsets_of, owners_at, owners_of
 from smt.corpus.corpus import MISSING, Corpus
 from smt.text.vocabulary import OtherLines, coded, named
 
@@ -119,6 +120,23 @@ def multiword_ranges(corpus: Corpus) -> Iterator[tuple[int, slice]]:
         if start >= end and last >= first:
             end = min(start + last - first + 1, int(corpus.offsets[sentence + 1]))
             yield at, slice(start, end)
+
+
+def take_with_text(corpus: Corpus, is_chosen: Array) -> Corpus:
+    """Return the sentences for which ``is_chosen`` is true, with all that `surface_of` reads.
+
+    A paragraph still ends where it did, even if the next one's first sentence is left out.
+    """
+    part = corpus.take(np.flatnonzero(is_chosen))
+    if not corpus.others:
+        return part
+    kept = [at for at, _, _ in _matching_lines(corpus, _NEW_PARAGRAPH)]
+    for pattern in (_RANGE, TEXT_COMMENT):
+        kept += [at for at, _, sentence in _matching_lines(corpus, pattern) if is_chosen[sentence]]
+    lines, places = corpus.others
+    order, new_places = np.sort(kept).astype(int), offsets_of(is_chosen[owners_of(corpus.offsets)])
+    others = OtherLines(named(lines, order), new_places[places[order]])
+    return dataclasses.replace(part, others=others)
 
 
 def surface_of(corpus: Corpus) -> Surface:

@@ -23,6 +23,7 @@ from learners.structured.sequence import Beam, SequenceLearner, SequenceModel, U
 from learners.structured.weights import bits_for
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.annotation import SentencesInput, corpus_of, without_enhanced_graph, words_of
+from smt.corpus.surface import take_with_text
 from smt.languages import language_code
 from smt.morphology.spelling import fold
 from smt.parsing.model import (
@@ -68,7 +69,7 @@ def with_trees(corpus: Corpus) -> Corpus:
     _, is_parsed = read_heads(corpus)
     if not is_parsed.any():
         raise InputError("the corpus has no trees: its HEAD column is empty", corpus.source)
-    return corpus if is_parsed.all() else corpus.take(np.flatnonzero(is_parsed))
+    return corpus if is_parsed.all() else take_with_text(corpus, is_parsed)
 
 
 def _tokens(tagger: Tagger, corpus: Corpus) -> TaggedTokens:

@@ -75,6 +75,14 @@ def test_text_is_split_as_the_treebank_does(parser):
     assert [scores[name] for name in ("words", "sentences", "las")] == [100] * 3
 
 
+def test_sentences_without_trees_do_not_change_the_scores_of_the_others(parser):
+    gold = treebank(20, 1)
+    first = gold.offsets[1]
+    partial = gold.replace(head=["_"] * first + gold["head"][first:])
+    for kind in "corpus", "raw", "paragraphs":
+        assert parser.evaluate(partial, kind) == parser.evaluate(gold, kind)
+
+
 def test_any_text_can_be_rebuilt(parser):
     rng = np.random.default_rng(0)
     pieces = [
