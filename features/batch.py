@@ -145,25 +145,28 @@ class Batch(NamedTuple):
         offsets = offsets_of(sizes)
         return self.costs[labels["cost_start"].repeat(sizes) + places_in_spans(offsets)], offsets
 
+    def labels_and_costs(self, rows: Array | slice) -> tuple[Array, Array]:
+        """Return the `labels` and the `costs` of a new batch that has only these rows."""
+        labels, costs = self.labels[rows].copy(), self.costs
+        if len(costs):
+            costs, offsets = self.costs_listed_by(labels)
+            labels["cost_start"], labels["cost_end"] = offsets[:-1], offsets[1:]
+        return labels, costs
+
     def part(self, start: int, end: int) -> Batch:
         """Return the groups ``start:end`` as a batch that shares this batch's features."""
         rows = slice(self.group_offsets[start], self.group_offsets[end])
         row_offsets = self.row_offsets[rows.start : rows.stop + 1]
         run_offsets = self.run_offsets[rows.start : rows.stop + 1]
-        features, labels = slice(row_offsets[0], row_offsets[-1]), self.labels[rows].copy()
+        features = slice(row_offsets[0], row_offsets[-1])
         runs = self.runs[run_offsets[0] : run_offsets[-1]].copy() if len(run_offsets) else self.runs
         runs["end"] -= features.start
-        costs = self.costs
-        if len(costs):
-            costs, offsets = self.costs_listed_by(labels)
-            labels["cost_start"], labels["cost_end"] = offsets[:-1], offsets[1:]
         return Batch(
             self.hashes[features],
             self.values[features],
             row_offsets - features.start,
             self.group_offsets[start : end + 1] - rows.start,
-            labels,
-            costs,
+            *self.labels_and_costs(rows),
             runs,
             run_offsets - run_offsets[:1],
         )

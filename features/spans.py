@@ -99,3 +99,8 @@ def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
     places = np.empty(len(keys), np.int64)
     places[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
     return places
+
+
+def sample_in_order(size: int, count: int, seed: int) -> Array:
+    """Return ``count`` different random indices below ``size``, in rising order."""
+    return np.sort(np.random.default_rng(seed).choice(size, count, replace=False))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self, TypeVar
 
 from features.errors import InputError
 from features.files import FilePath
@@ -14,6 +15,8 @@ from learners.model_file import (
     require_kind,
     write_model,
 )
+
+AnyModel = TypeVar("AnyModel", bound="Model")
 
 
 class NotFittedError(InputError, AttributeError):
@@ -116,3 +119,20 @@ class Model:
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
         """Convert a stored model from an earlier ``version`` to the current version."""
         raise NotImplementedError
+
+
+def set_parameters(self: AnyModel, **parameters: Any) -> AnyModel:
+    """Change parameters, for the next ``fit``.
+
+    This function is the method ``set_params`` of the models that a grid search can tune. Their
+    constructors only store the parameters.
+    """
+    require_known(type(self), parameters, self.get_params())
+    vars(self).update(parameters)
+    return self
+
+
+def require_known(kind: type, names: Iterable[str], known: Iterable[str]) -> None:
+    """Raise a `TypeError` if one of ``names`` is not among the ``known`` parameters of a class."""
+    if unknown := {*names} - {*known}:
+        raise TypeError(f"{kind.__name__} has no parameter '{min(unknown)}'")

@@ -29,9 +29,9 @@ from learners.linear import storage
 from learners.linear.model import LinearModel
 from learners.linear.predictor import Predictions
 from learners.linear.settings import Settings
-from learners.model import Model
+from learners.model import Model, set_parameters
 from learners.model_file import StoredModel
-from learners.options.parameters import BY_PARAMETER, ParameterOptions, set_parameters
+from learners.options.parameters import BY_PARAMETER, ParameterOptions
 from learners.options.table import Options
 from learners.training.passes import PassRecord
 
@@ -58,6 +58,7 @@ class LinearEstimator(Model):
     scheme: ClassVar[LabelScheme]
     _pipeline: Pipeline | None = None
     _stream: Stream | None = None
+    set_params = set_parameters
 
     def __init__(self, **parameters: Any) -> None:
         """Do nothing. `with_parameters` replaces this constructor in each subclass."""
@@ -68,11 +69,6 @@ class LinearEstimator(Model):
         estimator = cls(**parameters)
         estimator._pipeline = pipeline
         return estimator
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Change parameters, for the next `fit`."""
-        set_parameters(self, parameters)
-        return self
 
     def options(self) -> Options:
         """Return the parameters as options, which is how training takes them."""

@@ -29,10 +29,10 @@ from learners.estimators.explanations import (
 from learners.estimators.stored import as_plain_json, stored_parameters, with_estimator
 from learners.linear.data import InFile, InMemory
 from learners.linear.settings import Settings
-from learners.model import Model
+from learners.model import Model, set_parameters
 from learners.model_file import StoredModel
 from learners.options.option import Parameter
-from learners.options.parameters import ParameterOptions, set_parameters, with_parameters
+from learners.options.parameters import ParameterOptions, with_parameters
 from learners.structured.ranking import Candidates, best_of_groups, score_candidates
 from learners.structured.weights import AveragedWeights
 from learners.training.passes import PassRecord
@@ -83,14 +83,10 @@ class StructuredPerceptron(Model):
     features: Callable[[Any, Any], Any] | None
     search: Callable[[Any, Callable[[Any], Array]], Any] | None
     _state: _Learned | None = None
+    set_params = set_parameters
 
     def __init__(self, **parameters: Any) -> None:
         """Do nothing. `with_parameters` replaces this constructor with one that has keywords."""
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Change parameters, for the next `fit`."""
-        set_parameters(self, parameters)
-        return self
 
     @property
     def _learned(self) -> _Learned:

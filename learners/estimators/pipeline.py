@@ -291,7 +291,7 @@ class Pipeline:
             "metrics": result.metrics,
             "best_params": dict(result.chosen),
             "trials": trials,
-            "loss_name": _loss_name(model.settings, result),
+            "loss_name": result.loss_name or _loss_name(model.settings, result),
         }
         self.row_counts = data.count_rows() if data.count_rows else None
         self.names.remember(data.inputs, examples, model.settings)
@@ -589,8 +589,6 @@ def _loss_name(settings: Settings, result: TrainingResult) -> str:
     As in VW, online multiclass training reports the error rate, whatever loss it minimises.
     """
     is_solved = result.trial is None
-    if "loss" in result.chosen and not any("loss" in trial.values for trial in result.trials):
-        return "squared error"  # The search for terms chose the log link by this.
     if not is_solved and (settings.task != "scalar" or settings.binary):
         return "error rate" if settings.task in ("scalar", "oaa", "ect") else "cost"
     poisson = "half the Poisson deviance" if is_solved else "Poisson deviance"

@@ -12,7 +12,7 @@ from features.errors import InputError
 from features.expansion import Expander
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
-from features.spans import owners_of
+from features.spans import owners_of, sample_in_order
 from features.tables.assembly import Assembler, Cells
 from features.tables.columns import NESTED, NUMERIC, STRINGS, Kind
 from features.tables.parts import MISSING, PART_NAMES, TERM, VALUE, WORD
@@ -53,7 +53,7 @@ def sample_of(table: Table, assembler: Assembler) -> Cells:
     """Return a copy of the cells of some random rows, from which terms can be described."""
     count = max(min(_MOST_ROWS, _MOST_CELLS // max(len(assembler.columns), 1)), 100)
     if table.row_count > count:
-        table = table.take(np.sort(np.random.default_rng(0).choice(table.row_count, count, False)))
+        table = table.take(sample_in_order(table.row_count, count, seed=0))
     cells = assembler.cells(table)
     return cells._replace(numbers=cells.numbers.copy())
 

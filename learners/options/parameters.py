@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from features.errors import InputError
+from learners.model import require_known
 from learners.options.option import Parameter
 from learners.options.table import RULES, UPDATE_SWITCHES, WHOLE_PASS, Options
 
@@ -107,18 +108,6 @@ def parameters_from(options: Options) -> dict[str, Any]:
     return parameters
 
 
-def _require_known(kind: type, unknown: set[str]) -> None:
-    if unknown:
-        raise TypeError(f"{kind.__name__} has no parameter '{min(unknown)}'")
-
-
-def set_parameters(estimator: object, parameters: Mapping[str, Any]) -> None:
-    """Give an estimator other values for some of its parameters."""
-    kind = type(estimator)
-    _require_known(kind, parameters.keys() - inspect.signature(kind).parameters.keys())
-    vars(estimator).update(parameters)
-
-
 def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Estimator], Estimator]:
     """Return a class decorator that generates an estimator's keyword-only constructor.
 
@@ -143,7 +132,7 @@ def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Esti
         values = {parameter.name: parameter.default for parameter in parameters}
 
         def __init__(self: object, **arguments: object) -> None:
-            _require_known(cls, arguments.keys() - values.keys())
+            require_known(cls, arguments, values)
             vars(self).update(values | arguments)
 
         __init__.__qualname__ = f"{cls.__name__}.__init__"

@@ -128,6 +128,7 @@ def train_additive(
         history=[PassRecord(loss, choice.fit.loss)],
         metrics=choice.held_out.measure(schedule.metrics),
         chosen=linear.chosen | ({"loss": "poisson"} if choice.link else {}),
+        loss_name="squared error" if choice.link else "",
         held_out=choice.held_out,
     )
 

@@ -189,6 +189,7 @@ class TrainingResult(NamedTuple):
     trial: Trial | None = None  # This is the model's own, unless the batch solver found the model.
     notes: tuple[str, ...] = ()  # These are for the end of the summary.
     held_out: HeldOut | None = None  # Plain passes do not give this.
+    loss_name: str = ""  # This is given only if the loss is not the one that the model minimises.
 
 
 class BestModel:

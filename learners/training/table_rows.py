@@ -11,6 +11,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array
+from features.spans import sample_in_order
 from features.tables.assembly import Assembler, Cells, assembler_for
 from features.tables.encoder import TableEncoder
 from features.tables.scaling import Scaling
@@ -31,9 +32,7 @@ class EncodedRows(NamedTuple):
     def take(self, rows: Array | None, encoder: TableEncoder, settings: Settings) -> EncodedRows:
         """Return these rows, or all if ``rows`` is None, with the features of ``encoder``."""
         table = self.table if rows is None else self.table.take(rows)
-        labels = self.batch.labels.copy() if rows is None else self.batch.labels[rows]
-        costs, offsets = self.batch.costs_listed_by(labels)
-        labels["cost_start"], labels["cost_end"] = offsets[:-1], offsets[1:]
+        labels, costs = self.batch.labels_and_costs(slice(None) if rows is None else rows)
         batch = encoder.examples(table, settings.recipe).batch
         return EncodedRows(table, batch._replace(labels=labels, costs=costs))
 
@@ -73,7 +72,7 @@ class TableRows:
         """Return a copy with ``count`` random training rows, or this object if it has no more."""
         if count >= (size := self.training.table.row_count):
             return self
-        rows = np.sort(np.random.default_rng(seed).choice(size, count, replace=False))
+        rows = sample_in_order(size, count, seed)
         return dataclasses.replace(
             self, training=self.training.take(rows, self.encoder, self.settings)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from features.hashing import hash_names
 from features.kernels import Array
 from features.spans import are_below, offsets_of, split_spans
 from learners.epochs import Log, check_epochs, silent
-from learners.model import Model
+from learners.model import Model, set_parameters
 from learners.model_file import StoredModel
 from learners.structured.sequence.lattice import Beam, Labels, Lattice
 from learners.structured.sequence.model import SequenceLearner, SequenceModel, UpdateOptions
@@ -59,6 +59,7 @@ class SequenceLabeler(Model):
     """
 
     kind, version = "sequence labeler", 2
+    set_params = set_parameters
 
     def __init__(
         self,
@@ -76,13 +77,6 @@ class SequenceLabeler(Model):
         self.l1, self.l2 = l1, l2
         self.learner, self.epochs, self.bits = learner, epochs, bits
         self.beam, self.training, self.seed, self.log = beam, training, seed, log
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Change parameters, for the next `fit`."""
-        from learners.options.parameters import set_parameters
-
-        set_parameters(self, parameters)
-        return self
 
     def __sklearn_tags__(self) -> Tags:
         from sklearn import utils

@@ -270,11 +270,9 @@ class SearchSpace(NamedTuple):
 
 
 @jit
-def slot_for(space: SearchSpace, feature: np.uint32) -> Any:
+def slot_for(weights: Array, labels: Labels, feature: np.uint32) -> Any:
     """Return the index of a feature's weight, or of the first weight in a context's row."""
-    if space.labels.is_indexed:
-        return np.int64(feature)
-    return slot_of(space.weights, space.labels.width, feature)
+    return np.int64(feature) if labels.is_indexed else slot_of(weights, labels.width, feature)
 
 
 @jit
@@ -288,7 +286,7 @@ def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> i
     dropped_below = np.int64(dropout * 65536)
     for column in range(contexts.shape[1]):
         context = contexts[position, column]
-        space.trellis.slots[count] = slot_for(space, context)
+        space.trellis.slots[count] = slot_for(space.weights, space.labels, context)
         if len(space.trellis.values):
             space.trellis.values[count] = space.lattice.values[position, column]
         lot = ((context ^ salt) * 0x2C1B3C6D >> 16) & 0xFFFF
@@ -303,10 +301,12 @@ def _prefetch_position(space: SearchSpace, position: int) -> None:
     if last - first > 1:
         for column in range(lattice.contexts.shape[1]):
             context = lattice.contexts[position, column]
-            prefetch_row(weights, width, slot_for(space, context))
+            prefetch_row(weights, width, slot_for(weights, space.labels, context))
         for candidate in range(first, last):
             for column in range(lattice.features.shape[1]):
-                prefetch(weights, slot_for(space, lattice.features[candidate, column]))
+                prefetch(
+                    weights, slot_for(weights, space.labels, lattice.features[candidate, column])
+                )
 
 
 @jit
@@ -337,7 +337,7 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
             for column in range(lattice.features.shape[1]):
                 feature = lattice.features[candidate, column]
                 if feature:
-                    score += weights[slot_for(space, feature)]
+                    score += weights[slot_for(weights, space.labels, feature)]
             trellis.scores[candidate - base] = score
 
 
@@ -353,7 +353,7 @@ def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: 
         return -1
     if column < space.lattice.edge_contexts.shape[1]:
         feature = interact(feature, space.lattice.edge_contexts[position, column])
-    return slot_for(space, feature)
+    return slot_for(space.weights, space.labels, feature)
 
 
 @jit

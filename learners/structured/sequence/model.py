@@ -36,7 +36,6 @@ from learners.structured.weights import (
     add_to_weight,
     checked_weights,
     finish_step,
-    slot_of,
     table_size,
 )
 
@@ -79,11 +78,7 @@ def _sum_edges(weights: Array, labels: Labels, sums: Array) -> None:
     for left in range(len(sums)):
         for right in range(len(sums)):
             for feature in labels.edges[left, right]:
-                slot = (
-                    np.int64(feature)
-                    if labels.is_indexed
-                    else slot_of(weights, labels.width, feature)
-                )
+                slot = slot_for(weights, labels, feature)
                 sums[left, right] += weights[slot] if feature else np.float32(0)
 
 
@@ -252,7 +247,7 @@ def _update_candidates(
             for column in range(lattice.features.shape[1]):
                 feature = lattice.features[candidate, column]
                 if feature:
-                    _step(updater, slot_for(space, feature), gradient)
+                    _step(updater, slot_for(space.weights, space.labels, feature), gradient)
     if is_wrong:
         rows = find_rows(space, start + at, updater.training.dropout, salt)
         for attribute in range(labels.width):
