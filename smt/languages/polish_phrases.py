@@ -374,6 +374,12 @@ def _is_subject(reading: _WordReading) -> bool:
     return reading.is_noun and reading.tag.case == "nom" and reading.rarity < 1
 
 
+def _is_lone_nominative(word: _PhraseWord) -> bool:
+    """Return whether a word is a common noun in the nominative, which cannot be a complement."""
+    noun = word.best(_is_subject) if word.text.islower() and not word.may_be_genitive else None
+    return bool(noun and not word.is_indeclinable(noun))
+
+
 def _is_family(reading: _WordReading) -> bool:
     """Return whether a reading is a surname in the plural, as in Jan i Anna Kowalscy."""
     return SURNAME in reading.name and reading.tag[1:4] == ("pl", "nom", "m1")
@@ -519,6 +525,11 @@ def _doubts_about(words: Sequence[_PhraseWord], parse: _Parse) -> Iterator[str]:
         lambda one: one.is_noun and not one.rarity
     ):
         yield f"'{words[head.place].text}' is taken for a rare noun in the nominative"
+    is_member = head.place + 1 in (member.place for member in parse.members)
+    for word in () if is_member else words[head.place + 1 : head.place + 2]:
+        # Both nouns change in samochód pułapka, but only the first does in kategoria sport.
+        if _is_lone_nominative(word) and words[head.place].text.lower() not in _COURTESY_TITLES:
+            yield f"'{word.text}' stays as it is, but may be meant to change too"
     for member in parse.members:
         for word in words[member.place + 1 : member.place + 2]:
             if member.noun.gender == "m1" and word.text.istitle() and not word.readings:

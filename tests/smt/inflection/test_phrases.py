@@ -73,6 +73,7 @@ def test_a_count_chooses_the_form(text, case, forms):
         ("nowy blurk", {"case": "gen"}, "lacks 'blurk'"),
         ("Jan Blurko", {"case": "gen"}, "lacks 'Blurko'"),
         ("idzie", {"case": "gen"}, "no noun"),
+        ("kobieta lekarz", {"case": "gen"}, "'lekarz' stays as it is"),
         ("nożyczki", {"number": "sg"}, "no sg nom"),
     ],
 )
