@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
@@ -34,6 +35,18 @@ def available_cores() -> int:
 def default_threads() -> int:
     """Return the available cores, up to 4. Work that is consumed in order cannot use many more."""
     return min(available_cores(), 4)
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Let NumPy multiply matrices on one thread, within a block or a decorated function.
+
+    Training multiplies only small matrices, for which more threads would just spin.
+    """
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def map_on_all_cores(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:

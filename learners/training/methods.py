@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 
 from features.errors import InputError
+from features.threads import one_blas_thread
 from learners.linear.runner import Runner
 from learners.options.table import Options
 from learners.training.configuration import BaseDataset, Configuration
@@ -34,12 +35,9 @@ def train(
         return _choose_method(dataset, configuration)(callbacks)
 
     if table := dataset.rows_for_terms(configuration):
-        from threadpoolctl import threadpool_limits
-
         from learners.training.additive import train_additive
 
-        # The search multiplies only small matrices, for which more threads would just spin.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             return train_additive(table, configuration, train_linear, callbacks)
     return train_linear(callbacks)
 

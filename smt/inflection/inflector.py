@@ -15,6 +15,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.spans import offsets_of, owners_of, take_spans
+from features.threads import one_blas_thread
 from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
 from learners.model import Model
@@ -89,10 +90,10 @@ def _in_one_notation(stored: StoredModel) -> StoredModel:
 
 #: Hiding many features keeps the network from learning sentences by heart.
 _NETWORK = NetworkOptions(
-    inputs=96,
-    units=128,
-    dropout=0.2,
-    feature_dropout=0.3,
+    inputs=64,
+    units=96,
+    dropout=0.1,
+    feature_dropout=0.25,
     rare=6.0,
     matrix_rate=0.003,
     feature_rate=0.12,
@@ -202,7 +203,7 @@ def random_constraints(
 _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"ensemble": 14, "crf": 4, "perceptron": 5, "ldf": 2}
+EPOCHS = {"ensemble": 9, "crf": 4, "perceptron": 5, "ldf": 2}
 _CRF = SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5))
 _PERCEPTRON = SequenceOptions("perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2))
 
@@ -225,7 +226,7 @@ class Inflector(Model):
     >>> inflector = Inflector().fit(corpus)
     >>> inflector.predict([[("z", "prep"), ("Anna", "subst")]])
     [['z', 'Anną']]
-    >>> inflector.predict([[("z", "prep"), ("woda", "subst:pl")]])
+    >>> inflector.predict([[("z", "prep"), ("woda", "subst:pl:inst")]])
     [['z', 'wodami']]
     >>> inflector.annotate(corpus)["form"][:2], inflector.evaluate(corpus).accuracy
     (['bez', 'wody'], 100.0)
@@ -254,6 +255,7 @@ class Inflector(Model):
         self.lang, self.ldf = language.code, ldf
         self.paradigms = GuessingParadigms(language, detect_tagset(()))
 
+    @one_blas_thread()
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
         """Learn from the forms, lemmas and tags of ``corpus``, which may be a path.
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of, shuffled_within
+from features.threads import one_blas_thread
 from learners.epochs import Log
 from learners.structured.network import NetworkLearner, NetworkOptions
 from learners.structured.sequence import Beam, UpdateOptions
@@ -42,7 +43,15 @@ from smt.postedit.trust import STRANGENESS, learn_trust
 from smt.text.sentences import Sentences
 
 _OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
-_NETWORK = NetworkOptions(units=48, hidden=96, matrix_rate=0.003, embedding_rate=0.04)
+_NETWORK = NetworkOptions(
+    units=64,
+    dropout=0.1,
+    feature_dropout=0.2,
+    rare=3.0,
+    matrix_rate=0.0025,
+    embedding_rate=0.04,
+    decay=0.1,
+)
 #: Each epoch has the same sentences, which the CRF would otherwise learn by heart.
 _LIST_RATE, _LIST_DROPOUT = 0.08, 0.3
 _LINES_AT_ONCE = 50_000
@@ -86,6 +95,7 @@ def reference_lines(dataset: Dataset) -> list[list[str]]:
     return [[text.lines[at] for at in ids] for text in dataset.references]
 
 
+@one_blas_thread()
 def train_proposer(
     reader: DraftReader, dataset: Dataset, mono: list[str], epochs: int, seed: int
 ) -> Proposer:
@@ -258,9 +268,7 @@ def tune(
     )
     words = sum(form[0].isalpha() for form in paradigms.spell(correct.words.forms[is_usable]))
     harms = {margin: int((leads > margin).sum()) / max(words, 1) for margin in MARGINS}
-    most = _MOST_HARM if text else _MOST_HARM_WITHOUT_TEXT
-    if held.source is not None:
-        most = _MOST_HARM_WITH_SOURCE if is_wary else _MOST_HARM
+    most = _MOST_HARM_WITH_SOURCE if is_wary else _MOST_HARM if text else _MOST_HARM_WITHOUT_TEXT
     margin = _best_margin(
         proposer, reader, held, [margin for margin in MARGINS if harms[margin] <= most], log
     )

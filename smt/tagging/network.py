@@ -24,22 +24,22 @@ from smt.templates import HERE, TemplateSet, hash_tables
 from smt.text.sentences import Sentences
 
 _OPTIONS = NetworkOptions(
-    inputs=96,
-    units=112,
-    hidden=160,
-    dropout=0.18,
+    inputs=64,
+    units=80,
+    dropout=0.1,
     feature_dropout=0.35,
     rare=8.0,
-    matrix_rate=0.003,
+    matrix_rate=0.0022,
+    feature_rate=0.02,
     decay=0.1,
     cloze=0.05,
 )
 #: A network needs more passes than a CRF does.
-_PASSES_IN_EPOCH = 3
+_PASSES_IN_EPOCH = 2
 _ATTRIBUTES = 112
-#: In half the sentences, half the nouns and adjectives are swapped for others with the same tag.
+#: In each pass, half the nouns and adjectives are swapped for others with the same tag.
 #: The contexts of unambiguous words then teach too, and no sentence can be learned by heart.
-_VARIED, _SWAPPED = 0.5, 0.5
+_SWAPPED = 0.5
 _MOST_TRAITS = 24
 
 
@@ -147,9 +147,7 @@ class TagNetworkTrainer:
 
     def _varied(self) -> NetworkInput:
         inputs, random, tokens = self._given, self._random, np.arange(len(self._gold))
-        sizes = np.diff(inputs.sequence_offsets)
-        is_varied = (random.random(len(sizes)) < _VARIED).repeat(sizes)
-        is_swapped = is_varied & self._may_swap & (random.random(len(tokens)) < _SWAPPED)
+        is_swapped = self._may_swap & (random.random(len(tokens)) < _SWAPPED)
         donors = np.where(is_swapped, shuffled_within(self._gold, random), tokens)
         candidates, offsets = take_spans(inputs.candidate_offsets, donors)
         return inputs._replace(

@@ -18,7 +18,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.spans import owners_of
-from features.threads import available_cores, map_ahead
+from features.threads import available_cores, map_ahead, one_blas_thread
 from learners.epochs import EarlyStopping, Log, best_epoch, silent
 from learners.structured.sequence import (
     Beam,
@@ -254,6 +254,7 @@ class TagTrainer(NamedTuple):
         bits = bits_for(corpus.token_count, most_bits)
         return SequenceLearner(labels, self.learner, bits, _BEAMS[self.learner], updates, self.seed)
 
+    @one_blas_thread()
     def _with_passes(
         self, draft: TagModel, corpus: Corpus, dev: Corpus | None
     ) -> tuple[TagModel, int]:

@@ -1,7 +1,6 @@
-"""This module trains a network, with AdaGrad for the hashed tables and Adam for the matrices.
+"""This module trains a network, with AdaGrad for the hashed tables and Muon for the matrices.
 
-It has the forward pass with dropout, and the backward pass. Adam (Kingma and Ba, 2015) has
-decoupled weight decay here.
+It has the forward pass with dropout, and the backward pass.
 
 An optional second task, the cloze, predicts a token's attributes from its neighbours' states alone.
 Most tokens have one likely candidate, so in the main task they teach nothing about their context.
@@ -26,37 +25,50 @@ from learners.structured.network.lstm import COLUMN_STEP, Lstm, PackedSequences,
 from learners.structured.network.model import NO_ROW, EmbeddingLearner, Network, NetworkInput
 from learners.structured.weights import adagrad_rate, bits_for, rounded, slot_in
 
-_MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float32(1e-8)
+_MOMENTUM = np.float32(0.9)
+#: A matrix's entries move by about this share of the rate, whatever its shape.
+_ENTRY_STEP = 0.4
+#: Each Newton-Schulz step applies this odd polynomial to the singular values, to bring them near 1.
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 3
 
 
-class Adam:
-    """`Adam` is the optimiser for ``arrays``, in place. Biases are spared the weight ``decay``."""
+def orthogonalized(matrix: Array) -> Array:
+    """Return a matrix with the same singular vectors, whose larger singular values are about 1.
+
+    >>> orthogonalized(np.diag([30.0, 3.0])).round().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    if len(matrix) > matrix.shape[1]:  # The Gram matrix of the shorter side is cheaper.
+        return orthogonalized(matrix.T).T
+    matrix = matrix / (np.linalg.norm(matrix) + 1e-9)
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
+    return matrix
+
+
+class Muon:
+    """`Muon` (Jordan and others, 2024) moves ``arrays`` in place, along their gradients' momentum.
+
+    A step is orthogonalized, so that a few strong directions cannot drown the others. That takes
+    fewer passes than Adam does. A bias counts as a matrix of one row, and is spared the ``decay``.
+    """
 
     def __init__(self, arrays: Iterable[Array], decay: float) -> None:
-        self._states = [
-            (
-                array.ravel(),
-                np.zeros((2, array.size), np.float32),
-                decay * (array.size > array.shape[-1]),
-            )
-            for array in arrays
-        ]
+        self._matrices, self._decay = [np.atleast_2d(array) for array in arrays], decay
+        self._momenta = [np.zeros_like(matrix) for matrix in self._matrices]
 
     def step(self, gradients: Iterable[Array], rate: float) -> None:
-        for (weights, moments, decay), gradient in zip(self._states, gradients, strict=True):
-            kept = np.float32(1 - rate * decay)
-            _step(weights, gradient.ravel(), moments, np.float32(rate), kept)
-
-
-@kernel
-def _step(
-    weights: Array, gradients: Array, moments: Array, rate: np.float32, kept: np.float32
-) -> None:
-    means, squares = moments[0], moments[1]
-    for at in range(len(weights)):
-        means[at] += _MEAN_PACE * (gradients[at] - means[at])
-        squares[at] += _SQUARE_PACE * (gradients[at] * gradients[at] - squares[at])
-        weights[at] = kept * weights[at] - rate * means[at] / math.sqrt(squares[at] + _EPSILON)
+        for matrix, momentum, gradient in zip(
+            self._matrices, self._momenta, gradients, strict=True
+        ):
+            momentum += gradient
+            momentum *= _MOMENTUM
+            if len(matrix) > 1:
+                matrix *= 1 - rate * self._decay
+            size = rate * _ENTRY_STEP * math.sqrt(max(matrix.shape))
+            matrix -= size * orthogonalized(momentum + gradient)
 
 
 _RARELY = -3.0  # The initial log odds of an attribute.
@@ -72,7 +84,7 @@ class ClozeLearner:
     def __init__(self, units: int, attributes: int, weight: float) -> None:
         self.weights = np.zeros((2 * units, attributes), np.float32)
         self.bias = np.full(attributes, _RARELY, np.float32)
-        self._adam, self._weight = Adam([self.weights, self.bias], 0), np.float32(weight)
+        self._optimizer, self._weight = Muon([self.weights, self.bias], 0), np.float32(weight)
 
     def set_answers(self, given: NetworkInput, correct: Array) -> None:
         candidates, width = np.flatnonzero(correct), len(self.bias)
@@ -97,7 +109,7 @@ class ClozeLearner:
         by_states = np.zeros((2, *traces[0].states.shape), np.float32)
         for way, by_seen in enumerate(np.hsplit(by_score @ self.weights.T * kept, 2)):
             by_states[way, sources[way]] = by_seen
-        self._adam.step([seen.T @ by_score, by_score.sum(axis=0)], rate)
+        self._optimizer.step([seen.T @ by_score, by_score.sum(axis=0)], rate)
         return by_states
 
 
@@ -178,7 +190,8 @@ def backward(
     return [*rightward, *leftward, *by_output], by_input
 
 
-_BATCH_TOKENS = 500
+#: Within these limits on its tokens, a batch is made small enough for this many steps in all.
+_FEWEST_IN_BATCH, _MOST_IN_BATCH, _STEPS_WANTED = 100, 1000, 600
 _NEGLIGIBLE = 1e-7  # With 1e-3, the gradients that are left out add up and training diverges.
 #: Masks are cut from this many random numbers, which is quicker than drawing new ones.
 _NOISE = 1 << 19
@@ -249,7 +262,7 @@ class NetworkLearner:
         network = Network.initial((*options[:3], attributes), self._random)
         self._network = network._replace(feature_weights=weights)
         self._feature_squares = np.ones_like(weights)
-        self._adam = Adam(network.matrices, options.decay)
+        self._optimizer = Muon(network.matrices, options.decay)
         self._cloze = ClozeLearner(options.units, attributes, options.cloze)
         self._noise = self._random.random(_NOISE, np.float32)
         self._masks = (self._noise >= options.dropout) / np.float32(1 - options.dropout)
@@ -273,7 +286,8 @@ class NetworkLearner:
         chances = counts / (counts + self.options.rare) * (1 - self.options.feature_dropout)
         if self.options.cloze:
             self._cloze.set_answers(given, correct)
-        batches, probabilities = given.batches(_BATCH_TOKENS), np.zeros(len(correct))
+        size = min(max(self._total // _STEPS_WANTED, _FEWEST_IN_BATCH), _MOST_IN_BATCH)
+        batches, probabilities = given.batches(size), np.zeros(len(correct))
         for batch in map(batches.__getitem__, self._random.permutation(len(batches))):
             token_rows = rows.take(given.words[batch.tokens], axis=0)
             token_rows[self._cut(self._noise, token_rows.shape) >= chances[token_rows]] = NO_ROW
@@ -314,7 +328,7 @@ class NetworkLearner:
             by_states = np.zeros((2, len(inputs), options.units), np.float32)
         gradients, by_input = backward(network, batch, activations, by_score, by_states)
         self._features.learn(rows, by_input * kept, pace * options.embedding_rate)
-        self._adam.step(gradients, rate)
+        self._optimizer.step(gradients, rate)
 
     def _cut(self, noise: Array, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape)

@@ -4,7 +4,7 @@ import pytest
 from features.errors import InputError
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions, lstm
 from learners.structured.network.lstm import Lstm, PackedSequences, PrefixTree, Trace
-from learners.structured.network.training import ClozeLearner, backward, forward
+from learners.structured.network.training import ClozeLearner, backward, forward, orthogonalized
 
 
 def two_way_input(lengths, features):
@@ -161,3 +161,12 @@ def test_a_stored_network_is_the_same_and_keeps_only_features_seen_twice():
     ):
         with pytest.raises(InputError, match="malformed"):
             Network.from_stored(stored._replace(arrays=stored.arrays | change), 2)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6), (1, 9)])
+def test_a_step_keeps_its_singular_vectors_and_evens_out_their_values(shape):
+    random, rank = np.random.default_rng(0), min(shape)
+    left, _, right = np.linalg.svd(random.normal(size=shape), full_matrices=False)
+    values = left.T @ orthogonalized(left * np.geomspace(100, 10, rank) @ right) @ right.T
+    assert values == pytest.approx(np.diag(values.diagonal()), abs=1e-9)
+    assert values.diagonal() == pytest.approx(1, abs=0.35)

@@ -49,7 +49,7 @@ def test_raw_correct_text_is_left_alone(editor):
 
 def test_training_reports_the_harm_to_the_references(polish_tagger):
     messages, (lists, references, _) = [], generated_lists(200, 1)
-    held = FIRST[:3] + REFERENCES[3:]  # Even references have some mistakes.
+    held = ["nowi nauczyciele śpi .", *REFERENCES[1:]]  # A rule repairs this reference for sure.
     editor = PostEditor(polish_tagger, log=messages.append).fit(
         lists, references, mono=generated_lists(300, 2)[1], dev=LISTS, dev_references=held
     )
