@@ -26,12 +26,11 @@ from smt.text.sentences import Sentences
 _OPTIONS = NetworkOptions(
     inputs=64,
     units=80,
-    dropout=0.1,
-    feature_dropout=0.35,
+    feature_dropout=0.25,
     rare=8.0,
-    matrix_rate=0.0022,
-    feature_rate=0.02,
-    decay=0.1,
+    matrix_rate=0.003,
+    feature_rate=0.04,
+    decay=0.2,
     cloze=0.05,
 )
 #: A network needs more passes than a CRF does.
