@@ -67,9 +67,9 @@ def _leveret(command: str) -> None:
     run(command.split())
 
 
-def _leveret_smt(command: str) -> None:
+def _leveret_smt(command: str) -> bytes:
     words = [sys.executable, "-P", "-m", "smt", *command.split()]
-    subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
+    return subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout
 
 
 def _learn_text(task: str, label: str, made_up: MadeUpData) -> None:
@@ -181,7 +181,9 @@ def _score_and_rerank(_: MadeUpData) -> None:
     # Lists without alignments are aligned to the source by a model.
     lines = Path("lists/train.nbest").read_text("utf-8").splitlines()
     Path("bare").write_text("\n".join("|||".join(line.split("|||")[:4]) for line in lines), "utf-8")
+    Path("merged").write_bytes(_leveret_smt("merge lists/train.a lists/train.b lists/train.c"))
     for command in (
+        "rerank train merged -r lists/train.ref -s lists/train.src -o model",
         "rerank train bare -r lists/train.ref -s lists/train.src -o model",
         "score lists/test.a -r lists/test.ref --baseline lists/test.b",
         f"oracle {test} -r lists/test.ref",

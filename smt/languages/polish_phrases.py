@@ -231,6 +231,8 @@ class _Parser:
             score += -3 if not word.is_capitalised else 0.2 if is_known else -0.4
             score += 0.05 * (FIRST_NAME in head.name)
             score -= 0.5 * (head.tag.number == "pl" and head.tag.rest != "pt")
+            # A woman's name is hardly ever plural, so Stany Zjednoczone is not of the name Stana.
+            score -= 2 * (head.tag.number == "pl" and head.tag.gender == "f" and not is_known)
         if word.is_indeclinable(head):
             score += 0.5 if word.text.isupper() and SURNAME not in head.name else -1.5
         for following in self._words[self._at + 1 : self._at + 2]:

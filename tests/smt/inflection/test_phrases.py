@@ -33,6 +33,7 @@ def refuse(error):
         ("prof. Jan Kowalski", "dat", "prof. Janowi Kowalskiemu"),
         ("Nowak Anna", "gen", "Nowak Anny"),
         ("Jan i Anna Kowalscy", "gen", "Jana i Anny Kowalskich"),
+        ("Stany Zjednoczone Ameryki", "gen", "Stanów Zjednoczonych Ameryki"),
         ("3 maja", "acc", "3 maja"),
         ("ulica Mickiewicza", "loc", "ulicy Mickiewicza"),
         ("Bielsko-Biała", "loc", "Bielsku-Białej"),
