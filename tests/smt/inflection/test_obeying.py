@@ -145,7 +145,10 @@ def test_evaluation_hides_the_gold_categories_unless_told(inflector):
 
 
 def test_a_lemma_that_the_dictionary_lacks_inflects_as_a_like_one(inflector):
-    assert said(inflector, "przy/prep nowy/adj megaszkoła/subst") == ("przy nowej megaszkole", "")
+    assert said(inflector, "przy/prep nowy/adj megaszkoła/subst:sg") == (
+        "przy nowej megaszkole",
+        "",
+    )
 
 
 def test_a_verb_that_the_dictionary_lacks_gets_gerunds_and_participles(toy_corpus):
