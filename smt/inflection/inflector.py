@@ -100,7 +100,7 @@ _NETWORK = NetworkOptions(
     decay=0.1,
     most_features=40_000,
 )
-#: Networks from two seeds make different errors, so together they gain 0.15 points of accuracy.
+#: Networks from two seeds make different errors, so they are more accurate together.
 _NETWORKS = 2
 
 # More contexts for each of `GROUPS`. A fact such as `given_number` is 0 where none is given.
